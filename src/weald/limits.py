@@ -1,0 +1,7 @@
+"""The stated limits. Input past one of them is refused before memory is spent on it."""
+
+MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 10_000_000
+MAX_CLASSES = 10_000
+MAX_LEVELS = 10_000_000
+MAX_CELL_LENGTH = 1_000_000  # characters

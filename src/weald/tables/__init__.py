@@ -1,0 +1,1 @@
+"""Users' data to numbers: the learned schema, in-memory tables and files."""
