@@ -1,0 +1,191 @@
+"""CSV and its relatives, cut into blocks of whole rows and then into cells."""
+
+import csv
+import io
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, chain, islice
+from typing import NamedTuple
+
+import polars as pl
+
+from weald.limits import MAX_CELL_LENGTH
+from weald.tables.files.layout import (
+    HEADER_SEARCH_ROWS,
+    Cells,
+    check_width,
+    find_header,
+    refuse_totals,
+    too_long,
+    without_empty_rows,
+)
+from weald.tables.files.options import SEPARATORS, ReadOptions
+from weald.tables.files.source import Source, count_bytes, utf8_chunks
+
+MAX_ROW_BYTES = 32 << 20
+_LONE_CARRIAGE_RETURN = re.compile(rb"\r(?=[^\n])")
+_EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
+
+
+class Block(NamedTuple):
+    text: bytes
+    first_line: int
+
+
+class DelimitedFile:
+    """Knows its separator and header once made. `batches` or `all_cells` then reads the rest."""
+
+    def __init__(self, source: Source, options: ReadOptions, block_size: int) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+        self.name = source.name
+        chunks = utf8_chunks(source, options.encoding, block_size)
+        start = next(chunks, b"")
+        self.separator: str = options.separator or _detect_separator(start)
+        blocks = self._whole_rows(chain([start], chunks))
+        head = next(blocks, Block(b"", 1))
+        check_width(head.text.count(self.separator.encode(), 0, head.text.find(b"\n")) + 1, self.name)
+        rows = list(islice(self._rows(head), HEADER_SEARCH_ROWS))
+        position, self.header = find_header([row for _, _, row in rows], self.name)
+        n_lines = rows[position][1]
+        offset = sum(map(len, islice(io.BytesIO(head.text), n_lines)))
+        self._head = Block(head.text[offset:], n_lines + 1)
+        self._blocks = chain([self._head], blocks)
+
+    def head(self, n_rows: int) -> pl.DataFrame:
+        """The first rows, as text."""
+        text = self._head.text[: 1 << 20]
+        block = self._head._replace(text=text[: self._end_of_last_row(text)] or self._head.text)
+        return self._cells(block, {}, n_rows).frame
+
+    def batches(self, dtypes: Mapping[int, pl.DataType]) -> Iterator[Cells]:
+        for block in self._blocks:
+            cells = self._cells(block, dtypes)
+            yield cells
+        refuse_totals(cells)
+
+    def all_cells(self, dtypes: Mapping[int, pl.DataType]) -> Cells:
+        blocks = list(self._blocks)
+        parts = [self._cells(block, dtypes) for block in blocks]
+        if len({tuple(part.frame.dtypes) for part in parts}) > 1:
+            parts = [self._cells(block, {}) for block in blocks]
+        refuse_totals(parts[-1])
+        starts = [0, *accumulate(part.frame.height for part in parts)]
+
+        def place(row: int) -> str:
+            i = bisect_right(starts, row) - 1
+            return parts[i].place(row - starts[i])
+
+        return Cells(pl.concat(part.frame for part in parts), place)
+
+    def _cells(self, block: Block, dtypes: Mapping[int, pl.DataType], n_rows: int | None = None) -> Cells:
+        """Every column, named by its position: as text, or as in `dtypes` if all of those fit."""
+        schema = {str(i): dtypes.get(i, pl.String()) for i in range(len(self.header))}
+        frame = self._split_strictly(block.text, schema, n_rows)
+        if frame is None and dtypes:
+            return self._cells(block, {}, n_rows)
+        if frame is None:
+            rows = (self._fitted(line, row) for line, _, row in islice(self._rows(block), n_rows))
+            frame = pl.concat(_frames(rows, schema))
+
+        def place(row: int) -> str:
+            return f"{self.name}, line {next(islice(self._rows(block), row, None))[0]}"
+
+        return without_empty_rows(Cells(frame, place))
+
+    def _split_strictly(self, text: bytes, schema: dict, n_rows: int | None) -> pl.DataFrame | None:
+        """The fast way, for rows that follow RFC 4180. None for any others."""
+        if text.find(f'{self.separator} "'.encode(), 0, 1 << 16) >= 0:
+            return None
+        try:
+            frame = pl.read_csv(
+                text, has_header=False, separator=self.separator, schema=schema, n_rows=n_rows
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        return None if n_rows is None and self._has_short_row(text, frame) else frame
+
+    def _has_short_row(self, text: bytes, frame: pl.DataFrame) -> bool:
+        """polars pads a short row with gaps, which would hide a lost cell, so count the separators."""
+        if not frame.to_series(-1).has_nulls():
+            return False
+        n_separators = count_bytes(text, self.separator)
+        if b'"' in text:
+            quoted = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
+            n_separators -= sum(column.item() for column in quoted)
+        n_missing = frame.height * (frame.width - 1) - n_separators
+        return n_missing != 0 and n_missing != len(_EMPTY_LINE.findall(text)) * (frame.width - 1)
+
+    def _rows(self, block: Block) -> Iterator[tuple[int, int, list[str]]]:
+        """The slow, tolerant way: each row's first line, last line and cells."""
+        line, at_end = block.first_line, []
+        lines = chain(map(bytes.decode, io.BytesIO(block.text)), iter(lambda: at_end.append(True), None))
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                if at_end:
+                    raise ValueError(f"{self.name}, line {line}: a quotation mark is never closed.")
+                yield line, block.first_line + reader.line_num - 1, row
+                line = block.first_line + reader.line_num
+        except csv.Error:
+            raise too_long(f"{self.name}, line {line}") from None
+
+    def _fitted(self, line: int, row: list[str]) -> list[str]:
+        width = len(self.header)
+        if len(row) == width:
+            return row
+        if any(map(str.strip, row[width:] if len(row) > width else row)):
+            raise ValueError(
+                f"{self.name}, line {line}: the header has {width} cells, but this row, which starts "
+                f"{row[0][:40]!r}, has {len(row)}. Mend the row, or give --separator if it is not "
+                f"{self.separator!r}."
+            )
+        return (row + [""] * width)[:width]
+
+    def _whole_rows(self, chunks: Iterator[bytes]) -> Iterator[Block]:
+        rest, line = b"", 1
+        for chunk in chunks:
+            text = rest + chunk
+            if b"\r" in text:
+                text = _LONE_CARRIAGE_RETURN.sub(b"\n", text)
+            end = self._end_of_last_row(text)
+            text, rest = text[:end], text[end:]
+            if text:
+                yield Block(text, line)
+                line += count_bytes(text, "\n")
+            if len(rest) > MAX_ROW_BYTES:
+                raise ValueError(
+                    f"{self.name}, line {line}: the row is over the limit of {MAX_ROW_BYTES >> 20} MB. "
+                    "Is a quotation mark left open?"
+                )
+        if rest:
+            yield Block(rest + b"\n", line)
+
+    def _end_of_last_row(self, text: bytes) -> int:
+        """The position after the last line end that is outside a quoted cell."""
+        end = text.rfind(b"\n") + 1
+        if b'"' not in text or (count_bytes(text, '"') - text.count(b'"', end)) % 2 == 0:
+            return end
+        # A quotation mark opens a cell only at its start: 5" is just five inches.
+        separator = re.escape(self.separator.encode())
+        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *")' + rb")[^\n" + separator + rb"]*+"
+        rows = re.compile(rb"(?:" + cell + rb"(?:" + separator + cell + rb")*+\n)*+")
+        return rows.match(text).end()  # type: ignore[union-attr]
+
+
+def _frames(rows: Iterator[list[str]], schema: dict) -> Iterator[pl.DataFrame]:
+    yield pl.DataFrame(schema=schema)
+    while batch := list(islice(rows, 10_000)):
+        yield pl.DataFrame(batch, schema=schema, orient="row")
+
+
+def _detect_separator(start: bytes) -> str:
+    lines = start[: 1 << 15].splitlines()
+    sample = b"\n".join(lines[: min(HEADER_SEARCH_ROWS, max(len(lines) - 1, 2))]).decode(errors="ignore")
+    present = [separator for separator in SEPARATORS if separator in sample]
+    if len(present) > 1:
+        import clevercsv
+
+        dialect = clevercsv.Detector().detect(sample, delimiters=present)
+        present = [dialect.delimiter] if dialect and dialect.delimiter else present
+    return present[0] if present else ","

@@ -1,0 +1,86 @@
+"""Files that carry their own types: Parquet, Arrow and workbooks."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from weald.tables.files.layout import HEADER_SEARCH_ROWS, check_width, find_header
+from weald.tables.files.source import Source
+
+
+@contextmanager
+def scan_columnar(source: Source) -> Iterator[pl.LazyFrame]:
+    with _seekable(source) as file:
+        try:
+            if source.container == "arrow stream":
+                table = pl.read_ipc_stream(file).lazy()
+            else:
+                table = pl.scan_parquet(file) if source.container == "parquet" else pl.scan_ipc(file)
+            check_width(len(table.collect_schema()), source.name)
+            yield table
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise ValueError(f"{source.name} is cut short or damaged ({error}). Get a fresh copy.") from None
+
+
+@contextmanager
+def _seekable(source: Source) -> Iterator[Any]:
+    """These formats keep their index at the end, so a pipe goes to disk first."""
+    if source.is_plain_file:
+        with open(source.name, "rb") as file:
+            yield file
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(source.stream, copy)
+            copy.seek(0)
+            yield copy
+
+
+class Sheet:
+    """One sheet of a workbook: the named one, or else the first that is visible and not empty."""
+
+    def __init__(self, source: Source, name: str | None) -> None:
+        name, rows = _load_sheet(source, name)
+        self.name = f"{source.name}, sheet {name!r}"
+        head = [[_as_text(cell) for cell in row] for row in rows[:HEADER_SEARCH_ROWS]]
+        position, self.header = find_header(head, self.name)
+        self._first_row = position + 2
+        self._rows = rows[position + 1 :]
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {self._first_row + row}"
+
+    def column(self, position: int, as_text: bool) -> pl.Series:
+        cells = [row[position] for row in self._rows]
+        text = pl.Series(str(position), [_as_text(cell) or None for cell in cells], pl.String)
+        # The sheet knows that its 1.234 is no thousand, which text would not say.
+        is_real = {type(cell) for cell in cells if cell != ""} <= {float, int} and text.str.contains(
+            r"\."
+        ).any()
+        return text.cast(pl.Float64) if is_real and not as_text else text
+
+
+def _load_sheet(source: Source, name: str | None) -> tuple[str, list[list[Any]]]:
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    except ImportError:
+        raise ValueError(f"{source.name} is a workbook. To read it: pip install 'weald[xlsx]'") from None
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.stream.read()))
+        if name is not None and name not in book.sheet_names:
+            raise ValueError(f"{source.name} has no sheet {name!r}. Give --sheet one of {book.sheet_names}.")
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        for candidate in visible if name is None else [name]:
+            if rows := book.get_sheet_by_name(candidate).to_python(skip_empty_area=False):
+                return candidate, rows
+    except CalamineError as error:
+        raise ValueError(f"{source.name} is not a readable workbook ({error}). Unpack a zip first.") from None
+    raise ValueError(f"{source.name} is empty. It needs a header and rows.")
+
+
+def _as_text(cell: Any) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -1,0 +1,112 @@
+import csv
+import gzip
+import io
+import random
+import subprocess
+import sys
+from datetime import date
+
+import polars as pl
+import pytest
+
+from weald.limits import MAX_CELL_LENGTH
+from weald.tables.files import read_batches, read_table
+
+CLEAN = (
+    "id,town,sold,area\n007,Zürich,2024-01-31,12.5\n008,Besançon,2024-02-01,\n009,Oslo,2024-02-02,1300.25\n"
+)
+KINDS = {"id": "text", "town": "category", "sold": "date", "area": "number"}
+EXPECTED = {
+    "id": ["007", "008", "009"],
+    "town": ["Zürich", "Besançon", "Oslo"],
+    "sold": [date(2024, 1, 31), date(2024, 2, 1), date(2024, 2, 2)],
+    "area": [12.5, None, 1300.25],
+}
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "windows lines": CLEAN.replace("\n", "\r\n"),
+    "mac lines": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Sales, 2024\n\n" + CLEAN,
+    "padded title": "Sales,,,\nBy,me,,\n,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n008", "\n\n  \n,,,\n008") + "\n\n",
+    "padding": CLEAN.replace(",", " , "),
+    "quotes after spaces": CLEAN.replace(",Oslo", ', "Oslo"'),
+    "loose accents": CLEAN.replace("ü", "u\u0308"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(saved, way):
+    path = saved(SAVED_AS[way])
+    assert read_table(path).to_dict(as_series=False) == EXPECTED
+    assert pl.concat(read_batches(path, KINDS)).to_dict(as_series=False) == EXPECTED
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_blocks_split_awkward_text_as_the_csv_module_wrote_it(saved, small_blocks, seed):
+    draw = random.Random(seed)
+    words = ["a,b", 'say "hi"', "two\nlines", "é€", "plain", 'x\n"\ny', None]
+    rows = [(i, draw.choice(words), draw.choice(words)) for i in range(40)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator=draw.choice(["\n", "\r\n"])).writerows([("n", "a", "b"), *rows])
+    path = saved(text.getvalue(), draw.choice(["utf-8", "utf-16"]))
+    assert read_table(path).rows() == rows
+    assert pl.concat(read_batches(path, {"n": "number", "a": "text", "b": "text"})).rows() == rows
+
+
+def test_a_quotation_mark_inside_a_cell_is_just_a_character(saved, small_blocks):
+    assert (
+        read_table(saved("a,b\n" + '5" pipe,1\nnail,2\n' * 21)).rows() == [('5" pipe', 1), ("nail", 2)] * 21
+    )
+
+
+def test_an_accent_after_many_plain_rows_is_read(saved, small_blocks):
+    assert read_table(saved("a,b\n" + "x,1\n" * 100 + "Zürich,2\n", "cp1252"))["a"][-1] == "Zürich"
+
+
+def test_options_name_another_encoding_and_separator(saved):
+    table = read_table(saved("a:b\nМосква:1\n", "cp1251"), encoding="cp1251", separator=":")
+    assert table.rows() == [("Москва", 1)]
+
+
+def test_an_unnamed_index_column_does_not_hide_the_header(saved):
+    assert read_table(saved(",x\n0,5\n1,6\n")).to_dict(as_series=False) == {"column_1": [0, 1], "x": [5, 6]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3: the header has 3 cells.* has 2"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4: the header has 2 cells.* has 3"),
+        ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quotation mark is never closed"),
+        ('a,b\n"x\ny",1\n\nz,2\nz,3\nz,oops\n', "line 7, column 'b': 'oops'"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: 'Total' starts a row of totals"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "--encoding"),
+        ("a,b\n1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 2.*over the limit"),
+        ("a,b\n" + "1,x\n" * 99 + "1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 101.*over the limit"),
+        ("a," * 100_001 + "\n", "100,002 columns"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_file_is_refused_with_its_place(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(saved(content))
+
+
+def test_a_clean_file_on_standard_input_needs_no_heavy_library():
+    script = (
+        "import sys; from weald.tables.files import read_table; print(read_table('-').rows(), "
+        "{'chardet', 'clevercsv', 'pandas', 'pyarrow', 'numba', 'sklearn'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], input=gzip.compress(b"a,b\n1,x\n"))
+    assert output.strip() == b"[(1, 'x')] set()"

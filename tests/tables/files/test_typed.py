@@ -1,0 +1,50 @@
+import gzip
+from datetime import date
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from weald.tables.files import read_batches, read_table
+
+TABLE = pl.DataFrame(
+    {"id": ["007", "NA"] * 20, "x": [1.234, None] * 20, "n": [1, 2] * 20, "day": [date(2024, 3, 4)] * 40}
+)
+KINDS = {"id": "text", "x": "number", "n": "number", "day": "date"}
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc", "write_ipc_stream", "write_excel"])
+def test_typed_files_are_known_by_content_and_keep_their_values(saved, small_blocks, write, pack):
+    path = saved(b"")
+    with path.open("wb") as file:
+        getattr(TABLE, write)(file)
+    content = path.read_bytes()
+    assert read_table(saved(pack(content))).equals(TABLE)
+    assert read_table(path, columns=["n"], categorical=["n"])["n"].to_list() == ["1", "2"] * 20
+    assert pl.concat(read_batches(path, KINDS)).equals(TABLE)
+    assert pl.concat(read_batches(path, {"id": "text"})).equals(TABLE[["id"]])
+    with pytest.raises(ValueError, match=r"damaged|not a readable workbook"):
+        read_table(saved(pack(content[: len(content) // 2])))
+
+
+def test_text_in_a_typed_file_is_read_as_the_model_expects(tmp_path):
+    pl.DataFrame({"x": ["1,5", "two"], "day": ["31.01.2024", None]}).write_parquet(tmp_path / "t")
+    assert next(read_batches(tmp_path / "t", {"day": "date"}))["day"].to_list() == [date(2024, 1, 31), None]
+    with pytest.raises(ValueError, match="row 2, column 'x': 'two'"):
+        list(read_batches(tmp_path / "t", {"x": "number"}))
+
+
+def test_a_workbook_is_read_below_its_title_from_the_chosen_sheet(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("Blank")
+        for name, last in (("Good", 0.1234567890123), ("Bad", "oops")):
+            sheet = book.add_worksheet(name)
+            for i, row in enumerate([["Sales"], [], ["a", "b"], [1, 2], [], [3, 4], [5, last]]):
+                sheet.write_row(i, 1, row)
+    assert read_table(path).rows() == [(1, 2), (3, 4), (5, 0.1234567890123)]
+    with pytest.raises(ValueError, match="sheet 'Bad', row 7, column 'b': 'oops'"):
+        read_table(path, sheet="Bad")
+    with pytest.raises(ValueError, match=r"no sheet 'Ugly'.*Good"):
+        read_table(path, sheet="Ugly")
