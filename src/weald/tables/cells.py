@@ -6,6 +6,7 @@ import reprlib
 import sys
 import unicodedata
 from decimal import Decimal
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -26,11 +27,14 @@ _KINDS: tuple[tuple[str, Any], ...] = (
     ("boolean", (bool, np.bool_)),
     ("date", (dt.date, np.datetime64)),
     ("number", (Real, Decimal, dt.timedelta, dt.time, np.timedelta64)),
+    ("label", Enum),
 )
 
 
 def kind_of(cell_type: type) -> str | None:
-    """One of text, boolean, date and number, or None for a type that holds no such value."""
+    """One of text, boolean, date, number and label, or None for a type that holds no such value."""
+    if cell_type.__name__ in ("Interval", "UUID"):  # By name, to import neither pandas nor uuid.
+        return "label"
     return next((kind for kind, types in _KINDS if issubclass(cell_type, types)), None)
 
 

@@ -51,7 +51,7 @@ class Column:
         if self.kind == "date":
             return partial(seconds_of, zone=self.time_zone)
         if self.empty:
-            return lambda cell: np.nan
+            return _gap
         return partial(number_of, boolean=self.kind == "boolean")
 
     def encode(self, values: Values) -> list[np.ndarray]:
@@ -110,6 +110,11 @@ class Column:
                     f"Column {self.name!r} holds {show(cell)} in row {row} (counting from 0), where the "
                     f"model needs {_EXPECTED[self.kind]}. Correct the cell, or leave it empty."
                 ) from None
+
+
+def _gap(cell: Any) -> float:
+    """A column that was empty at fit has no type to hold a cell to, and no tree reads it."""
+    return np.nan
 
 
 def date_column(name: str, time_zone: str | None, constants: dict[str, float]) -> Column:

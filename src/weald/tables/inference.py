@@ -22,16 +22,20 @@ _ZERO_PADDED = re.compile(r"0\d")
 def learn_column(name: str, values: Values, categorical: bool) -> tuple[Column, list[np.ndarray]]:
     """A column and its features."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "O":
-        _refuse_other_objects(name, values)
+        if str in _check_cell_types(name, values):
+            values = factorize(values)
     elif isinstance(values, Coded) and not set(map(type, values.distinct)) <= {str, type(None)}:
-        _refuse_other_objects(name, np.fromiter(values.distinct, object).take(values.codes))
+        _check_cell_types(name, np.fromiter(values.distinct, object).take(values.codes))
     kind = "category" if categorical else _kind_of_values(values)
     if kind == "category":
         return _learn_category(name, factorize(values).compact(), categorical)
     if kind == "date":
         return _learn_date(name, values)
     column = Column(name, kind)
-    numbers = column.numbers(values)
+    try:
+        numbers = column.numbers(values)
+    except ValueError as error:
+        raise ValueError(f"{error} If the column holds labels, name it in categorical_features.") from None
     if is_empty(numbers):
         return Column(name, empty=True), [numbers]
     if numbers.itemsize == 8 and not _holds_floats(values) and exceeds_exact_range(numbers):
@@ -62,9 +66,10 @@ def refuse_merging(name: str, values: Values) -> None:
             )
 
 
-def _refuse_other_objects(name: str, cells: np.ndarray) -> None:
-    others = {cell_type for cell_type in set(map(type, cells.tolist())) if kind_of(cell_type) is None}
-    others.discard(type(None))
+def _check_cell_types(name: str, cells: np.ndarray) -> set[type]:
+    """The types of the cells, if every one can be read."""
+    types = set(map(type, cells.tolist())) - {type(None)}
+    others = {cell_type for cell_type in types if kind_of(cell_type) is None}
     for row, cell in enumerate(cells if others else ()):
         if type(cell) not in others or is_missing(cell):
             continue
@@ -75,6 +80,7 @@ def _refuse_other_objects(name: str, cells: np.ndarray) -> None:
             f"Each cell of the X argument must be a string, a number, a boolean or a date, but {place}. "
             "Convert the column, or leave it out."
         )
+    return types
 
 
 def _kind_of_values(values: Values) -> Kind:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
-from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, fold, is_missing, number_of, text_of
+from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, fold, is_missing, kind_of, number_of, text_of
 from weald.tables.dates import EPOCH, seconds_of
 from weald.tables.values import Coded
 
@@ -28,6 +28,8 @@ _FOLDED_MISSING = frozenset(map(fold, MISSING_TEXT))
 
 def level_of(cell: Any) -> Level:
     """The level that a cell spells. ValueError if it is not text, a number, a boolean or a date."""
+    if type(cell) is int:
+        return str(cell)
     if isinstance(cell, str | bytes):
         text = text_of(cell)
         return None if text in MISSING_TEXT else text
@@ -39,6 +41,8 @@ def level_of(cell: Any) -> Level:
         return (EPOCH + dt.timedelta(seconds=seconds_of(cell, None))).isoformat().removesuffix("T00:00:00")
     if isinstance(cell, Integral) and not isinstance(cell, np.timedelta64):
         return str(int(cell))
+    if type(cell) is not float and kind_of(type(cell)) == "label":
+        return level_of(str(cell))
     number = float(number_of(cell))
     if not number.is_integer():
         return repr(number)
@@ -127,5 +131,7 @@ def _numbers_spelled_by(levels: Iterable[Level]) -> Iterable[tuple[float, int]]:
         if level is None or not NUMERAL.fullmatch(level):
             return
         number = float(level)
-        if level == (str(int(number)) if number.is_integer() else repr(number)):
+        if number.is_integer():
+            number = int(number)
+        if level == repr(number):
             yield number, code

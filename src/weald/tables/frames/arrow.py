@@ -6,7 +6,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from weald.tables.frames.table import SHORT_FRAME, if_exact
 from weald.tables.values import Coded, Instants, Values, objects, with_gaps
+
+_NUMBERS = {pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqfd"}
 
 
 class ArrowTable:
@@ -15,8 +18,12 @@ class ArrowTable:
         self.names: list[str] | None = table.schema.names
         self.shape = table.shape
 
-    def numbers(self) -> None:
-        return None
+    def numbers(self) -> np.ndarray | None:
+        if self.shape[0] > SHORT_FRAME or not set(self.table.schema.types) <= _NUMBERS:
+            return None
+        table = self.table
+        batch = table if isinstance(table, pa.RecordBatch) else table.combine_chunks().to_batches()[0]
+        return if_exact(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
     def rows(self) -> list[Any]:
         return list(zip(*[array.to_pylist() for array in self.table.columns], strict=True))

@@ -13,7 +13,7 @@ import pandas as pd
 from weald.tables.dates import name_of_zone
 from weald.tables.features import Features
 from weald.tables.frames.arrays import plain_array
-from weald.tables.frames.table import SHORT_FRAME
+from weald.tables.frames.table import SHORT_FRAME, if_exact
 from weald.tables.values import Coded, Instants, Values, with_gaps
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -34,9 +34,14 @@ class PandasTable:
             dtypes.add(values.dtype)
         if len(self.blocks) == 1 and _in_order(self.blocks[0].mgr_locs, self.shape[1]):
             return self.blocks[0].values.T
-        if len(dtypes) > 1 or self.shape[0] > SHORT_FRAME:
-            return None if self.shape[0] == 1 else self._arrays
-        return np.array(self._arrays).T
+        if self.shape[0] == 1 and len(dtypes) > 1:
+            return None
+        if self.shape[0] > SHORT_FRAME or (len(dtypes) > 1 and np.dtype(bool) in dtypes):
+            return self._arrays
+        matrix = np.empty(self.shape[::-1], np.result_type(*dtypes))
+        for block in self.blocks:
+            matrix[block.mgr_locs.indexer] = block.values
+        return matrix.T if len(dtypes) == 1 else if_exact(matrix.T)
 
     def rows(self) -> list[Any]:
         columns: list[Any] = [None] * self.shape[1]

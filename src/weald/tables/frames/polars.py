@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from weald.tables.frames.table import SHORT_FRAME
+from weald.tables.frames.table import SHORT_FRAME, if_exact
 from weald.tables.values import Coded, Instants, Values, exceeds_exact_range, objects, with_gaps
 
 _FLOATS = {pl.Float32, pl.Float64}
@@ -23,11 +23,12 @@ class PolarsTable:
         if not 1 < self.shape[0] <= SHORT_FRAME:
             return None
         dtypes = set(map(type, self.frame.dtypes))
-        if len(dtypes) > 1 or not dtypes <= _FLOATS | _WHOLE:
+        if dtypes == {pl.Boolean}:
+            matrix = self.frame.to_numpy()
+            return matrix if matrix.dtype.kind == "b" else None
+        if not dtypes <= _FLOATS | _WHOLE or pl.Boolean in dtypes or pl.UInt64 in dtypes:
             return None
-        matrix = self.frame.to_numpy()
-        # Nulls turn whole numbers into floats, and booleans into objects.
-        return matrix if dtypes <= _FLOATS or matrix.dtype.kind in "biu" else None
+        return self.frame.to_numpy() if dtypes <= _FLOATS else if_exact(self.frame.to_numpy())
 
     def rows(self) -> list[Any]:
         return self.frame.rows()
@@ -55,10 +56,13 @@ class PolarsTable:
 
 
 def _coded(series: pl.Series) -> Coded:
-    if not isinstance(series.dtype, pl.Enum):
-        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
-    distinct = series.dtype.categories.to_list()  # type: ignore[attr-defined]
-    codes = series.to_physical()
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int64).fill_null(-1)
-    return Coded(codes.to_numpy(), [*distinct, None], declared=True)
+    if isinstance(series.dtype, pl.Enum):
+        categories = series.dtype.categories
+    else:
+        categories = series.unique().cast(pl.String)
+        categories = categories.drop_nulls() if categories.has_nulls() else categories
+        series = series.cast(pl.Enum(categories))
+    codes = series.to_physical().to_numpy()
+    if series.has_nulls():  # They reach NumPy as NaN.
+        codes = np.fmax(codes, -1).astype(np.intp)
+    return Coded(codes, [*categories.to_list(), None], declared=True)

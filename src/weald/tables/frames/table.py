@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Protocol
 
+import numpy as np
+
 from weald.tables.features import Features
-from weald.tables.values import Values
+from weald.tables.values import Values, exceeds_exact_range
 
 # A frame of numbers up to this long is cheaper to copy into one matrix than to handle by column.
 SHORT_FRAME = 4096
@@ -24,6 +26,11 @@ class Table(Protocol):
 
     def column(self, index: int) -> Values:
         """One column."""
+
+
+def if_exact(matrix: np.ndarray) -> np.ndarray | None:
+    """A matrix made from columns of several types, unless that may have rounded a whole number."""
+    return None if matrix.dtype.kind not in "iuf" or exceeds_exact_range(matrix) else matrix
 
 
 def open_table(X: Any) -> Table:
