@@ -19,4 +19,3 @@ def saved(tmp_path):
 def small_blocks(monkeypatch):
     """Makes a short file span many blocks."""
     monkeypatch.setattr(reading, "BATCH_BYTES", 64)
-    monkeypatch.setattr(reading, "WHOLE_FILE_BYTES", 64)

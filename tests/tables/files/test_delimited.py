@@ -71,9 +71,14 @@ def test_an_accent_after_many_plain_rows_is_read(saved, small_blocks):
     assert read_table(saved("a,b\n" + "x,1\n" * 100 + "Zürich,2\n", "cp1252"))["a"][-1] == "Zürich"
 
 
+def test_a_change_of_encoding_halfway_is_refused(saved, small_blocks):
+    with pytest.raises(ValueError, match=r"line 102: .*--encoding"):
+        read_table(saved(("a,b\n" + "Zürich,1\n" * 100).encode() + "Zürich,1\n".encode("cp1252")))
+
+
 def test_options_name_another_encoding_and_separator(saved):
-    table = read_table(saved("a:b\nМосква:1\n", "cp1251"), encoding="cp1251", separator=":")
-    assert table.rows() == [("Москва", 1)]
+    table = read_table(saved("a:b\nЛиши:1\n", "cp1251"), encoding="cp1251", separator=":")
+    assert table.rows() == [("Лиши", 1)]
 
 
 def test_an_unnamed_index_column_does_not_hide_the_header(saved):
@@ -84,6 +89,8 @@ def test_an_unnamed_index_column_does_not_hide_the_header(saved):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("a,b\n1,2,3\n4,5\n6,7\n", "line 2: the header has 2 cells.* has 3"),
+        ("x\n1,5\n2,5\n", "numbers, not names.*--separator"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3: the header has 3 cells.* has 2"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4: the header has 2 cells.* has 3"),
         ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quotation mark is never closed"),

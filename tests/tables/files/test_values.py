@@ -110,7 +110,8 @@ def test_at_predict_the_head_decides_and_then_the_saved_format(column):
     assert predicted(column("03/04/2025"), "date", saved) == [date(2025, 4, 3)]
     assert predicted(column("03/04/2025", "03/14/2025"), "date", saved)[0] == date(2025, 3, 4)
     assert predicted(column("03/04/2025"), "date", saved, ReadOptions(date_order="mdy")) == [date(2025, 3, 4)]
-    assert predicted(column("1,234"), "number", read_for_fit(column("0,5"))[1]) == [1.234]
+    _, learned = read_for_fit(column("0,5"))
+    assert predicted(column("1,234"), "number", learned) == [1.234]
 
 
 def test_a_clean_file_stays_clean_after_a_fit_on_decimal_commas(column, saved):
@@ -154,3 +155,7 @@ def test_a_damaged_format_record_is_refused(damage):
 def test_a_wrong_option_is_named(column, option):
     with pytest.raises(ValueError, match="--" + option.replace("_", "-")):
         read_table(column(1), **{option: "wrong"})
+
+
+def test_a_column_name_is_never_a_pattern(saved):
+    assert read_table(saved("^a$;*\n1,5;x\n")).to_dict(as_series=False) == {"^a$": [1.5], "*": ["x"]}

@@ -28,12 +28,14 @@ def parse_iso_dates(text: pl.Series) -> pl.Series | None:
     if example[4] != "-":
         return None
     spelling = spelling.replace(" ", "T") if "T" in example else spelling
-    dates = text.str.strptime(pl.Datetime("us") if "H" in spelling else pl.Date, spelling, strict=False)
+    dates = text.str.strptime(
+        pl.Datetime("us") if "H" in spelling else pl.Date, spelling, strict=False, cache=False
+    )
     return dates if dates.null_count() == text.null_count() else None
 
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
-    """Dates, or datetimes if any cell has a time (in UTC where it has an offset); null where a cell is neither.
+    """Dates, or datetimes if any cell has a time (in UTC if any has an offset); null for other cells.
 
     `order` is used only where a four-digit year in front or a month's name does not settle the matter.
     """
@@ -54,9 +56,14 @@ def _day(order: str) -> pl.Expr:
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
     month = month.str.to_lowercase().str.replace(r"^(\D{3})\D*$", "$1")
     month = month.replace(_MONTHS, [str(number) for number in range(1, 13)])
-    century = pl.when(year.str.len_bytes() == 4).then(pl.lit(""))
-    century = century.when(year.str.contains(r"^(69|[7-9]\d)$")).then(pl.lit("19"))  # POSIX's pivot
-    century = century.when(year.str.len_bytes() == 2).then(pl.lit("20"))
+    century = (
+        pl.when(year.str.len_bytes() == 4)
+        .then(pl.lit(""))
+        .when(year.str.contains(r"^(69|[7-9]\d)$"))  # POSIX's pivot
+        .then(pl.lit("19"))
+        .when(year.str.len_bytes() == 2)
+        .then(pl.lit("20"))
+    )
     iso = pl.concat_str(century + year, month.str.zfill(2), day.str.zfill(2), separator="-")
     return iso.str.to_date("%Y-%m-%d", strict=False)
 

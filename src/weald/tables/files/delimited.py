@@ -5,9 +5,11 @@ import io
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from weald.limits import MAX_CELL_LENGTH
@@ -21,7 +23,7 @@ from weald.tables.files.layout import (
     without_empty_rows,
 )
 from weald.tables.files.options import SEPARATORS, ReadOptions
-from weald.tables.files.source import Source, count_bytes, utf8_chunks
+from weald.tables.files.source import Source, utf8_chunks
 
 MAX_ROW_BYTES = 32 << 20
 _LONE_CARRIAGE_RETURN = re.compile(rb"\r(?=[^\n])")
@@ -40,7 +42,7 @@ class DelimitedFile:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
         self.name = source.name
         chunks = utf8_chunks(source, options.encoding, block_size)
-        start = next(chunks, b"")
+        start = self._next_chunk(chunks, 1) or b""
         self.separator: str = options.separator or _detect_separator(start)
         blocks = self._whole_rows(chain([start], chunks))
         head = next(blocks, Block(b"", 1))
@@ -65,10 +67,11 @@ class DelimitedFile:
         refuse_totals(cells)
 
     def all_cells(self, dtypes: Mapping[int, pl.DataType]) -> Cells:
-        blocks = list(self._blocks)
-        parts = [self._cells(block, dtypes) for block in blocks]
+        with ThreadPoolExecutor(2) as pool:  # Blocks are parsed while later ones are read.
+            jobs = [(block, pool.submit(self._cells, block, dtypes)) for block in self._blocks]
+            parts = [job.result() for _, job in jobs]
         if len({tuple(part.frame.dtypes) for part in parts}) > 1:
-            parts = [self._cells(block, {}) for block in blocks]
+            parts = [self._cells(block, {}) for block, _ in jobs]
         refuse_totals(parts[-1])
         starts = [0, *accumulate(part.frame.height for part in parts)]
 
@@ -99,7 +102,12 @@ class DelimitedFile:
             return None
         try:
             frame = pl.read_csv(
-                text, has_header=False, separator=self.separator, schema=schema, n_rows=n_rows
+                text,
+                has_header=False,
+                separator=self.separator,
+                schema=schema,
+                n_rows=n_rows,
+                infer_schema_length=0,
             )
         except pl.exceptions.PolarsError:
             return None
@@ -109,7 +117,7 @@ class DelimitedFile:
         """polars pads a short row with gaps, which would hide a lost cell, so count the separators."""
         if not frame.to_series(-1).has_nulls():
             return False
-        n_separators = count_bytes(text, self.separator)
+        n_separators = _count(text, self.separator)
         if b'"' in text:
             quoted = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
             n_separators -= sum(column.item() for column in quoted)
@@ -129,6 +137,22 @@ class DelimitedFile:
                 line = block.first_line + reader.line_num
         except csv.Error:
             raise too_long(f"{self.name}, line {line}") from None
+        except UnicodeError as error:
+            raise self._undecodable(error, line) from None
+
+    def _next_chunk(self, chunks: Iterator[bytes], line: int) -> bytes | None:
+        try:
+            return next(chunks, None)
+        except UnicodeError as error:
+            raise self._undecodable(error, line) from None
+
+    def _undecodable(self, error: UnicodeError, line: int) -> ValueError:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object.count(b"\n", 0, error.start)
+        return ValueError(
+            f"{self.name}, line {line}: the text cannot be decoded. "
+            "Name the file's encoding with --encoding, or save it as UTF-8."
+        )
 
     def _fitted(self, line: int, row: list[str]) -> list[str]:
         width = len(self.header)
@@ -144,7 +168,7 @@ class DelimitedFile:
 
     def _whole_rows(self, chunks: Iterator[bytes]) -> Iterator[Block]:
         rest, line = b"", 1
-        for chunk in chunks:
+        while (chunk := self._next_chunk(chunks, line)) is not None:
             text = rest + chunk
             if b"\r" in text:
                 text = _LONE_CARRIAGE_RETURN.sub(b"\n", text)
@@ -152,7 +176,7 @@ class DelimitedFile:
             text, rest = text[:end], text[end:]
             if text:
                 yield Block(text, line)
-                line += count_bytes(text, "\n")
+                line += _count(text, "\n")
             if len(rest) > MAX_ROW_BYTES:
                 raise ValueError(
                     f"{self.name}, line {line}: the row is over the limit of {MAX_ROW_BYTES >> 20} MB. "
@@ -164,13 +188,21 @@ class DelimitedFile:
     def _end_of_last_row(self, text: bytes) -> int:
         """The position after the last line end that is outside a quoted cell."""
         end = text.rfind(b"\n") + 1
-        if b'"' not in text or (count_bytes(text, '"') - text.count(b'"', end)) % 2 == 0:
+        if b'"' not in text or (_count(text, '"') - text.count(b'"', end)) % 2 == 0:
             return end
         # A quotation mark opens a cell only at its start: 5" is just five inches.
         separator = re.escape(self.separator.encode())
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *")' + rb")[^\n" + separator + rb"]*+"
         rows = re.compile(rb"(?:" + cell + rb"(?:" + separator + cell + rb")*+\n)*+")
         return rows.match(text).end()  # type: ignore[union-attr]
+
+
+def _count(text: bytes, character: str) -> int:
+    """`text.count`, in vector instructions and in pieces that stay in the cache."""
+    codes, step = np.frombuffer(text, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(codes[i : i + step] == ord(character))) for i in range(0, len(codes), step)
+    )
 
 
 def _frames(rows: Iterator[list[str]], schema: dict) -> Iterator[pl.DataFrame]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from weald.limits import MAX_CELL_LENGTH
+from weald.tables.levels import NUMERAL
 
 MAX_FILE_COLUMNS = 100_000
 HEADER_SEARCH_ROWS = 50
@@ -38,6 +39,11 @@ def find_header(rows: Sequence[Sequence[str]], file: str) -> tuple[int, list[str
     names = [cell.strip().lstrip("\ufeff") for cell in rows[position]]
     if any("\0" in name for name in names):
         raise ValueError(f"{file} is not a table that weald reads. If it is text, name its --encoding.")
+    if any(filled[:position]) and all(map(NUMERAL.fullmatch, names)):
+        raise ValueError(
+            f"{file}: the first full row holds numbers, not names. "
+            "Name every column in the header, or give --separator."
+        )
     if max(map(len, names)) > MAX_CELL_LENGTH:
         raise too_long(f"{file}, header")
     return position, [name or UNNAMED.format(i + 1) for i, name in enumerate(names)]

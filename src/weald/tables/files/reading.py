@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -17,7 +18,6 @@ from weald.tables.files.values import SAMPLE_ROWS, Converter
 from weald.tables.names import match_names
 
 BATCH_BYTES = 4 << 20
-WHOLE_FILE_BYTES = 16 << 20
 
 
 class _Wanted(NamedTuple):
@@ -138,7 +138,7 @@ def _read(
 def _read_delimited(
     source: Source, choose: _Chooser, options: ReadOptions, saved: FileFormat | None
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
-    file = DelimitedFile(source, options, WHOLE_FILE_BYTES if saved is None else BATCH_BYTES)
+    file = DelimitedFile(source, options, BATCH_BYTES)
     wanted = choose(file.name, file.header)
     converter = Converter(options, file.separator, saved)
     numbers = {name: column for name, column in wanted.items() if column.kind in (None, "number")}
@@ -178,10 +178,13 @@ def _read_columnar(
         n_rows, step = table.select(pl.len()).collect().item(), max(4 * BATCH_BYTES // 8 // len(wanted), 1)
         for start in range(0, max(n_rows, 1), step):
             frame = table.slice(start, step).collect()
-            cells = Cells(
-                frame[list(kinds)], lambda row, start=start: f"{source.name}, row {start + row + 1}"
-            )  # type: ignore[misc]
+            unread = pl.DataFrame([frame.get_column(name) for name in kinds])
+            cells = Cells(unread, partial(_place_of_row, source.name, start))
             yield frame.with_columns(converter.convert(cells, kinds).iter_columns()), converter.format
+
+
+def _place_of_row(file: str, start: int, row: int) -> str:
+    return f"{file}, row {start + row + 1}"
 
 
 def _select(frame: pl.DataFrame, wanted: dict[str, _Wanted]) -> pl.DataFrame:

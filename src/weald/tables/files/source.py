@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import re
 import sys
 import zlib
@@ -32,7 +33,12 @@ def open_source(path: str) -> Iterator[Source]:
     """Open `path`, or standard input for `-`. The first bytes say what it is; the extension plays no part."""
     name = "standard input" if path == "-" else path
     with ExitStack() as stack:
-        stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        stream: Any
+        if path == "-":
+            stream = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
+            stack.callback(stream.detach)  # Standard input stays open.
+        else:
+            stream = stack.enter_context(open(path, "rb"))
         is_plain_file = path != "-" and stream.seekable()
         try:
             if stream.peek(2).startswith(b"\x1f\x8b"):
@@ -45,36 +51,19 @@ def open_source(path: str) -> Iterator[Source]:
 
 
 def utf8_chunks(source: Source, encoding: str | None, size: int) -> Iterator[bytes]:
-    """The text as UTF-8, about `size` bytes at a time."""
+    """The text as UTF-8, about `size` bytes at a time. UTF-8 itself is left for the parser to check."""
     decoder = None
-    line = 1
-    try:
-        while chunk := source.stream.read(size):
-            if encoding is None and not chunk.isascii():  # Until here, every encoding reads alike.
-                encoding = _detect_encoding(chunk)
-            if encoding is not None:
-                decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                chunk = decoder.decode(chunk).encode()
-            line += count_bytes(chunk, "\n")
-            yield chunk
-        if decoder:
-            decoder.decode(b"", final=True)
-    except UnicodeError as error:
-        line += chunk.count(b"\n", 0, getattr(error, "start", 0))
-        raise ValueError(
-            f"{source.name}, line {line}: this is not {encoding} text. "
-            "Name the file's encoding with --encoding, or save it as UTF-8."
-        ) from None
-
-
-def count_bytes(data: bytes, character: str) -> int:
-    """`data.count`, several times as fast."""
-    import numpy as np
-
-    codes, step = np.frombuffer(data, np.uint8), 1 << 18
-    return sum(
-        int(np.count_nonzero(codes[i : i + step] == ord(character))) for i in range(0, len(codes), step)
-    )
+    while chunk := source.stream.read(size):
+        chunk += source.stream.readline(size)  # Ending on a whole line saves copies later.
+        if encoding is None and not chunk.isascii():  # Until here, every encoding reads alike.
+            encoding = _detect_encoding(chunk)
+        if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+            yield chunk.removeprefix(codecs.BOM_UTF8)
+        else:
+            decoder = decoder or codecs.getincrementaldecoder(encoding)()
+            yield decoder.decode(chunk).encode()
+    if decoder:
+        decoder.decode(b"", final=True)
 
 
 def _detect_encoding(chunk: bytes) -> str:

@@ -75,7 +75,9 @@ def _load_sheet(source: Source, name: str | None) -> tuple[str, list[list[Any]]]
             raise ValueError(f"{source.name} has no sheet {name!r}. Give --sheet one of {book.sheet_names}.")
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         for candidate in visible if name is None else [name]:
-            if rows := book.get_sheet_by_name(candidate).to_python(skip_empty_area=False):
+            if rows := book.get_sheet_by_name(candidate, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            ):
                 return candidate, rows
     except CalamineError as error:
         raise ValueError(f"{source.name} is not a readable workbook ({error}). Unpack a zip first.") from None

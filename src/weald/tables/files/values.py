@@ -1,6 +1,7 @@
 """Cells of text to typed columns: which kind each column is, and which spelling it follows."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import polars as pl
@@ -22,14 +23,16 @@ _CODE = r"^(?:0\d+|\d{20,})$"  # As a number, it would lose digits.
 _OPTION = {"number": "--decimal", "date": "--date-order"}
 _NOUN = {"number": "a number", "date": "a date", "boolean": "true or false"}
 
-# A column's values under each decimal mark or date order that is still possible. The key is "" if none matters.
+# A column's values under each decimal mark or date order still possible; under "" if none matters.
 Readings = dict[str, pl.Series]
 
 
 class _Column(NamedTuple):
+    name: str
     kind: str
     text: pl.Series  # null at gaps
     readings: Readings
+    unit: str | None = None
 
 
 class Converter:
@@ -64,11 +67,11 @@ class Converter:
 
     def convert(self, cells: Cells, kinds: Mapping[str, str | None]) -> pl.DataFrame:
         """Give each text column its kind; where that is None, the kind that its cells show."""
-        columns = {
-            text.name: self._read(text, kinds[text.name], cells.place)
-            for text in cells.frame.iter_columns()
-            if text.dtype == pl.String
-        }
+        # Unnamed, because polars takes a name such as ^a$ for a pattern.
+        texts = {text.name: text.alias("") for text in cells.frame.iter_columns() if text.dtype == pl.String}
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            read = pool.map(lambda name: self._read(name, texts[name], kinds[name], cells.place), texts)
+            columns = dict(zip(texts, read, strict=True))
         # All columns show their spelling before any borrows from the others.
         for name, column in columns.items():
             if isinstance(column, _Column) and len(column.readings) == 1 and "" not in column.readings:
@@ -78,10 +81,12 @@ class Converter:
             for name, column in columns.items()
         )
 
-    def _read(self, raw: pl.Series, kind: str | None, place: Callable[[int], str]) -> _Column | pl.Series:
+    def _read(
+        self, name: str, raw: pl.Series, kind: str | None, place: Callable[[int], str]
+    ) -> _Column | pl.Series:
         if (raw.str.len_bytes().max() or 0) > MAX_CELL_LENGTH:  # type: ignore[operator]
             for row in (raw.str.len_chars() > MAX_CELL_LENGTH).arg_true():
-                raise too_long(f"{place(row)}, column {raw.name!r}")
+                raise too_long(f"{place(row)}, column {name!r}")
         is_guess, kind = kind is None, kind or self._likely_kind(raw)
         if kind == "text":
             return raw.str.strip_chars().replace("", None)
@@ -89,15 +94,13 @@ class Converter:
             return _tidy_levels(raw)
         text = _with_gaps(raw)
         if (plain := _read_plainly(text, kind)) is not None:
-            return _Column(kind, text, {"": plain})
+            return _Column(name, kind, text, {"": plain})
         text = _with_gaps(raw.str.strip_chars())
-        unit = self._unit(text) if kind == "number" else None
-        readings = self._readings(without_unit(text, unit), kind)
+        unit = self._unit(name, text) if kind == "number" else None
+        readings = self._readings(name, without_unit(text, unit), kind)
         if is_guess and not _is_mostly_read(text, kind, unit, readings):
             return _tidy_levels(raw)
-        if unit:
-            self.format.units[raw.name] = unit
-        return _Column(kind, text, readings)
+        return _Column(name, kind, text, readings, unit)
 
     def _likely_kind(self, raw: pl.Series) -> str:
         sample = _filled(raw.gather_every(len(raw) // SAMPLE_ROWS + 1))
@@ -116,9 +119,9 @@ class Converter:
             return "date"
         return "number" if 2 * _is_number(sample, commonest_unit(sample)).sum() > len(sample) else "category"
 
-    def _unit(self, text: pl.Series) -> str | None:
-        if not self._is_fit and text.name in self._saved.units:
-            return self._saved.units[text.name]
+    def _unit(self, name: str, text: pl.Series) -> str | None:
+        if not self._is_fit and name in self._saved.units:
+            return self._saved.units[name]
         odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
         unit = commonest_unit(odd.head(SAMPLE_ROWS))
         if unit and pl.Series([unit]).str.contains(r"\p{Sc}").item():
@@ -127,34 +130,36 @@ class Converter:
         is_usual = unit and self._is_fit and 2 * text.str.ends_with(unit).sum() > text.count()
         return unit if is_usual else None
 
-    def _readings(self, text: pl.Series, kind: str) -> Readings:
+    def _readings(self, name: str, text: pl.Series, kind: str) -> Readings:
         """The readings that leave the fewest cells unread."""
         if kind == "boolean":
             return {"": text.str.to_lowercase().replace_strict(_TRUTH, default=None).cast(pl.Boolean)}
-        known = self._given[kind] or self._settled[kind].get(text.name)
+        known = self._given[kind] or self._settled[kind].get(name)
         readings = {way: _PARSE[kind](text, way) for way in ([known] if known else _WAYS[kind])}
         fewest = min(values.null_count() for values in readings.values())
         return {way: values for way, values in readings.items() if values.null_count() == fewest}
 
     def _values(self, column: _Column, place: Callable[[int], str]) -> pl.Series:
-        kind, text, readings = column
+        name, kind, text, readings, unit = column
+        if unit:
+            self.format.units[name] = unit
 
         def problem(rows: pl.Series, words: str) -> ValueError:
             row = rows.arg_true()[0]
             escape = " To read the column as labels, name it with --categorical." if self._is_fit else ""
-            return ValueError(f"{place(row)}, column {text.name!r}: {show(text[row])} {words}{escape}")
+            return ValueError(f"{place(row)}, column {name!r}: {show(text[row])} {words}{escape}")
 
         values, *others = readings.values()
         if values.null_count() > text.null_count():
             stray = values.is_null() & text.is_not_null()
             raise problem(stray, self._why_unread(text.filter(stray).head(1), kind, next(iter(readings))))
         if others and (differs := values != others[0]).any():
-            way = self._borrowed_way(text.name, kind) or self._standard_way(text)
+            way = self._borrowed_way(name, kind) or self._standard_way(text)
             if way not in readings:
                 row = differs.arg_true()[0]
                 choices = " or ".join(f"{_OPTION[kind]} {w!r} for {v[row]}" for w, v in readings.items())
                 raise problem(differs, f"is ambiguous, and nothing in the file settles it. Give {choices}.")
-            self._settled[kind][text.name] = way
+            self._settled[kind][name] = way
             return readings[way]
         return values
 
@@ -170,7 +175,7 @@ class Converter:
         )
 
     def _borrowed_way(self, name: str, kind: str) -> str | None:
-        """For a column that reads two ways: what the file's other columns do, then what the training file did."""
+        """For a column that reads two ways: what the other columns do, then what the training file did."""
         shown = set(self._settled[kind].values())
         if len(shown) == 1:
             return shown.pop()
