@@ -43,8 +43,17 @@ def test_a_workbook_is_read_below_its_title_from_the_chosen_sheet(tmp_path):
             sheet = book.add_worksheet(name)
             for i, row in enumerate([["Sales"], [], ["a", "b"], [1, 2], [], [3, 4], [5, last]]):
                 sheet.write_row(i, 1, row)
-    assert read_table(path).rows() == [(1, 2), (3, 4), (5, 0.1234567890123)]
+    with pytest.raises(ValueError, match=r"--sheet one of \['Good', 'Bad'\]"):
+        read_table(path)
+    assert read_table(path, sheet="Good").rows() == [(1, 2), (3, 4), (5, 0.1234567890123)]
     with pytest.raises(ValueError, match="sheet 'Bad', row 7, column 'b': 'oops'"):
         read_table(path, sheet="Bad")
     with pytest.raises(ValueError, match=r"no sheet 'Ugly'.*Good"):
         read_table(path, sheet="Ugly")
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Read me").write_column(0, 0, ["Sales", "See the next sheet"])
+        TABLE.write_excel(book, "Data")
+    assert read_table(tmp_path / "book.xlsx").equals(TABLE)

@@ -41,7 +41,7 @@ def _seekable(source: Source) -> Iterator[Any]:
 
 
 class Sheet:
-    """One sheet of a workbook: the named one, or else the first that is visible and not empty."""
+    """One sheet of a workbook: the named one, or else the only visible one that holds a table."""
 
     def __init__(self, source: Source, name: str | None) -> None:
         name, rows = _load_sheet(source, name)
@@ -74,14 +74,19 @@ def _load_sheet(source: Source, name: str | None) -> tuple[str, list[list[Any]]]
         if name is not None and name not in book.sheet_names:
             raise ValueError(f"{source.name} has no sheet {name!r}. Give --sheet one of {book.sheet_names}.")
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        for candidate in visible if name is None else [name]:
-            if rows := book.get_sheet_by_name(candidate, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            ):
-                return candidate, rows
+        sheets = [
+            book.get_sheet_by_name(each, load_merged_cells=False) for each in ([name] if name else visible)
+        ]
     except CalamineError as error:
         raise ValueError(f"{source.name} is not a readable workbook ({error}). Unpack a zip first.") from None
-    raise ValueError(f"{source.name} is empty. It needs a header and rows.")
+    filled = [sheet for sheet in sheets if sheet.height]
+    tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
+    if not tables:
+        raise ValueError(f"{source.name} is empty. It needs a header and rows.")
+    if len(tables) > 1:
+        names = [sheet.name for sheet in tables]
+        raise ValueError(f"{source.name} has tables on several sheets. Give --sheet one of {names}.")
+    return tables[0].name, tables[0].to_python(skip_empty_area=False)
 
 
 def _as_text(cell: Any) -> str:
