@@ -1,0 +1,40 @@
+"""Fast, accurate and honest random forests."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from weald.estimators.forests import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
+    from weald.tables.files import read_table
+
+__all__ = [
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "read_table",
+]
+
+# Names load on first use, so that the command line does not wait for scikit-learn.
+_HOMES = {
+    "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesRegressor": "estimators.forests",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
+    "read_table": "tables.files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'weald' has no attribute {name!r}")
+    return getattr(import_module(f"weald.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

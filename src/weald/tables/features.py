@@ -33,5 +33,16 @@ def column_of(features: Features, index: int) -> np.ndarray:
         return features[index]
     if isinstance(features, np.ndarray):
         return features[:, index]
-    compressed = features if features.format in ("csr", "csc") else features.tocsc()
-    return compressed[:, [index]].toarray().ravel()
+    indexable = features if features.format in ("csr", "csc") else features.tocsc()
+    return indexable[:, [index]].toarray().ravel()
+
+
+def compressed(features: Features, layout: str) -> Features:
+    """A sparse matrix as "csr" or "csc", sorted and without duplicate entries. Other features as they are."""
+    if isinstance(features, list | np.ndarray):
+        return features
+    matrix = features.asformat(layout)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions, as a front door onto `Model`."""

@@ -1,0 +1,119 @@
+"""What every fitted estimator can do, whichever way its model was made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from weald.estimators.parameters import FORMS, Form, check_parameters
+from weald.model.model import Model
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """Choices that the command line offers and scikit-learn's `fit` has no place for."""
+
+    log_target: bool = False
+    weigh_sums: bool = False  # Draw rows uniformly, so that heavy ones are sometimes out of bag too.
+    groups: np.ndarray | None = None  # Each row's group, numbered from 0. Needs `weigh_sums`.
+
+
+class Estimator(BaseEstimator):
+    """Holds a fitted `Model` as `model_`. Fitted attributes are read from it."""
+
+    _forms: ClassVar[dict[str, tuple[Form, ...]]] = FORMS
+    model_: Model
+    n_jobs: int | None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest on an array, a sparse matrix, or a pandas, polars or Arrow table."""
+        return self.fit_with(FitOptions(), X, y, sample_weight)
+
+    def fit_with(self, options: FitOptions, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_parameters(self, self._forms)
+        self._fit(options, X, y, sample_weight)
+        return self
+
+    def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
+        raise NotImplementedError
+
+    @property
+    def _model(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            ) from None
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A number or a label for each row, with a column for each output if there are several."""
+        model = self._model
+        return model.predict(model.schema.encode(X), self.n_jobs)
+
+    def predict_one(self, row: Mapping[str, Any]) -> Any:
+        """The prediction for one row given by column name, without the cost of building a table."""
+        model = self._model
+        return model.predict(model.schema.encode_one(row)).tolist()[0]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the decrease in impurity. It favours columns with many values."""
+        return self._model.importances(self.n_jobs)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._model.schema.n_columns
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._model.schema.named:
+            raise AttributeError("The model was fitted on columns without names.")
+        return np.array(self._model.schema.names, object)
+
+    @property
+    def n_outputs_(self) -> int:
+        return len(self._model.outputs.names)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    pass
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def predict_proba(self, X: Any) -> Any:
+        """A column for each of `classes_`. For several outputs, a list of such arrays."""
+        model = self._model
+        return _one_or_all(model.probabilities(model.schema.encode(X), self.n_jobs))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
+        return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+
+    @property
+    def classes_(self) -> Any:
+        return _one_or_all(self._model.outputs.classes)
+
+    @property
+    def n_classes_(self) -> Any:
+        return _one_or_all(self._model.outputs.n_classes)
+
+
+def _one_or_all(per_output: Any) -> Any:
+    return per_output[0] if len(per_output) == 1 else list(per_output)

@@ -1,0 +1,192 @@
+"""Checks constructor parameters, and turns them into the engine's settings."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from weald.forest.settings import Sampling, Settings, Targets
+from weald.tables.names import match_names
+from weald.tables.schema import Schema
+
+
+class Form(NamedTuple):
+    """One thing that a parameter may be."""
+
+    words: str
+    accepts: Callable[[Any], bool]
+
+
+def whole(least: int) -> Form:
+    return Form(
+        f"an int of at least {least}", lambda value: isinstance(value, Integral) and int(value) >= least
+    )
+
+
+def share(words: str, within: Callable[[Any], bool]) -> Form:
+    return Form(f"a float {words}", lambda value: isinstance(value, float | np.floating) and within(value))
+
+
+def number(least: float, most: float = math.inf) -> Form:
+    words = f"a number from {least} to {most}" if most < math.inf else f"a number of at least {least}"
+    return Form(words, lambda value: isinstance(value, Real) and least <= float(value) <= most)
+
+
+def one_of(*choices: str) -> Form:
+    return Form(" or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
+
+
+NONE = Form("None", lambda value: value is None)
+BOOL = Form("a bool", lambda value: isinstance(value, bool | np.bool_))
+FRACTION = share("above 0 and at most 1", lambda value: 0 < value <= 1)
+_LIST = Form("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str))
+
+FORMS: dict[str, tuple[Form, ...]] = {
+    "n_estimators": (whole(1),),
+    "max_depth": (whole(1), NONE),
+    "min_samples_split": (whole(2), FRACTION),
+    "min_samples_leaf": (whole(1), share("between 0 and 1", lambda value: 0 < value < 1)),
+    "min_weight_fraction_leaf": (number(0, 0.5),),
+    "max_features": (whole(1), FRACTION, one_of("sqrt", "log2"), NONE),
+    "max_leaf_nodes": (whole(2), NONE),
+    "min_impurity_decrease": (number(0),),
+    "bootstrap": (BOOL,),
+    "oob_score": (BOOL, Form("a function", callable)),
+    "n_jobs": (Form("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE),
+    "random_state": (
+        whole(0),
+        Form("a RandomState", lambda value: isinstance(value, np.random.RandomState)),
+        NONE,
+    ),
+    "verbose": (whole(0), BOOL),
+    "warm_start": (BOOL,),
+    "class_weight": (
+        one_of("balanced", "balanced_subsample"),
+        Form("a dict", lambda v: isinstance(v, dict)),
+        _LIST,
+        NONE,
+    ),
+    "ccp_alpha": (number(0),),
+    "max_samples": (whole(1), share("above 0", lambda value: 0 < value < math.inf), NONE),
+    "monotonic_cst": (_LIST, NONE),
+    "categorical_features": (_LIST, one_of("from_dtype"), NONE),
+    "max_bins": (whole(2), NONE),
+}
+
+
+def check_parameters(estimator: Any, forms: Mapping[str, tuple[Form, ...]]) -> None:
+    for name, value in vars(estimator).items():
+        if name in forms and not any(form.accepts(value) for form in forms[name]):
+            raise ValueError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be "
+                f"{' or '.join(form.words for form in forms[name])}. Got {value!r} instead."
+            )
+
+
+def root_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+
+
+def feature_count(wanted: Any, n_features: int) -> int:
+    if isinstance(wanted, str):
+        return max(1, int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features)))
+    if isinstance(wanted, Integral):
+        return int(wanted)
+    return n_features if wanted is None else max(1, int(wanted * n_features))
+
+
+def _row_count(wanted: Any, n_rows: int) -> int:
+    return int(wanted) if isinstance(wanted, Integral) else math.ceil(wanted * n_rows)
+
+
+def _directions(constraints: Any, schema: Schema, targets: Targets) -> tuple[int, ...] | None:
+    """One direction per feature, from one per column or from a dict by column name."""
+    if constraints is None:
+        return None
+    if len(targets.values) > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if targets.width > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
+    if isinstance(constraints, Mapping):
+        by_position = dict(
+            zip(match_names(list(constraints), schema.names), constraints.values(), strict=True)
+        )
+        constraints = [by_position.get(index, 0) for index in range(schema.n_columns)]
+    directions = np.asarray(constraints)
+    if directions.shape != (schema.n_columns,):
+        raise ValueError(
+            f"monotonic_cst has shape {len(directions)} but the input data X has {schema.n_columns} features."
+        )
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(
+            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}"
+        )
+    for column in map(schema.column, np.flatnonzero(directions).tolist()):
+        if column.kind == "category":
+            raise ValueError(
+                f"Categorical features cannot have monotonic constraints, and {column.name!r} is one."
+            )
+        if len(column.parts) > 1:
+            raise ValueError(
+                f"The date column {column.name!r} cannot have a monotonic constraint. Pass it as a number."
+            )
+    return tuple(directions.astype(int)[schema.sources].tolist())
+
+
+def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool) -> Settings:
+    """The settings that scikit-learn's parameters ask for."""
+    n_rows = targets.values.shape[1]
+    if forest.criterion == "friedman_mse":
+        message = 'Value `"friedman_mse"` for `criterion` is deprecated. It is the same as `"squared_error"`.'
+        warnings.warn(message, FutureWarning, stacklevel=5)
+    return Settings(
+        criterion={"log_loss": "entropy", "friedman_mse": "squared_error"}.get(
+            forest.criterion, forest.criterion
+        ),
+        max_features=feature_count(forest.max_features, schema.n_features),
+        max_depth=forest.max_depth and int(forest.max_depth),
+        min_split=_row_count(forest.min_samples_split, n_rows),
+        min_leaf=_row_count(forest.min_samples_leaf, n_rows),
+        min_weight_share=forest.min_weight_fraction_leaf,
+        min_decrease=forest.min_impurity_decrease,
+        max_leaves=forest.max_leaf_nodes and int(forest.max_leaf_nodes),
+        ccp_alpha=forest.ccp_alpha,
+        max_bins=None if random_cuts else forest.max_bins and int(forest.max_bins),
+        random_cuts=random_cuts,
+        directions=_directions(forest.monotonic_cst, schema, targets),
+        balance_bags=forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample",
+    )
+
+
+def sampling_of(forest: Any, n_rows: int, chances: np.ndarray | None, groups: np.ndarray | None) -> Sampling:
+    """The bags that scikit-learn's parameters ask for."""
+    if not forest.bootstrap:
+        if forest.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. "
+                "Either switch to `bootstrap=True` or set `max_sample=None`."
+            )
+        if forest.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        return Sampling(n_rows)
+    n_units = n_rows if groups is None else int(groups.max()) + 1
+    draws = forest.max_samples or n_units
+    if not isinstance(draws, Integral):
+        draws = max(int(draws * (n_units if chances is None else chances.sum())), 1)
+        if draws < max(10, n_units ** (1 / 3)):
+            message = (
+                f"max_samples={forest.max_samples} results in a low number ({draws}) of bootstrap samples."
+            )
+            warnings.warn(f"{message} Pass an int to be sure of the number.", stacklevel=5)
+    if int(draws) >= 2**31:
+        raise ValueError(
+            f"max_samples asks for {draws:,} rows a tree, and the limit is 2**31 - 1. Pass a smaller int."
+        )
+    uniform = chances is None or chances.min() == chances.max()
+    return Sampling(n_rows, int(draws), chances=None if uniform else chances, groups=groups)

@@ -1,0 +1,1 @@
+"""Forests on encoded numbers: growing them, and routing rows through them."""

@@ -1,0 +1,179 @@
+"""Trees that are averaged."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from weald.forest.outline import Outline, impurity_decreases, outline
+from weald.forest.settings import Sampling, draw_bag
+from weald.forest.threads import share_out, thread_count
+from weald.forest.tiles import Tile, rows_per_tile
+from weald.forest.tree import Tree
+from weald.kernels.layouts.trees import BLOCK, LevelTable, TreeView, Walk
+from weald.kernels.native import kernel
+from weald.kernels.structs import address_of
+from weald.tables.features import Features, compressed, shape_of
+
+_WALKS_PER_THREAD = 15_000  # Fewer (rows times trees) take less time than starting a thread.
+_TILE_BYTES = (2**18, 2**22)
+
+
+class Forest:
+    """Never changed once made, so any number of threads may use it. `n_jobs` is as in `thread_count`."""
+
+    def __init__(
+        self, trees: Sequence[Tree], level_counts: np.ndarray, criterion: str, n_outputs: int = 1
+    ) -> None:
+        self.trees, self.level_counts, self.criterion, self.n_outputs = (
+            list(trees),
+            level_counts,
+            criterion,
+            n_outputs,
+        )
+        self.width = self.trees[0].values.shape[1]
+        self._per_thread = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Forest, (self.trees, self.level_counts, self.criterion, self.n_outputs)
+
+    def with_trees(self, trees: Sequence[Tree]) -> "Forest":
+        return Forest(trees, self.level_counts, self.criterion, self.n_outputs)
+
+    def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """The mean leaf value of each row: (rows, width)."""
+        if isinstance(features, np.ndarray) and len(features) == 1:
+            return self._predict_row(features)
+        sums = np.zeros((shape_of(features)[0], self.width))
+        self._route(features, n_jobs, {"sums": sums})
+        sums /= len(self.trees)
+        return sums
+
+    def predict_out_of_bag(
+        self, features: Features, sampling: Sampling, n_jobs: int | None = None
+    ) -> np.ndarray:
+        """The same for the training rows, each over the trees that did not see it. NaN if all did."""
+        sums, votes = np.zeros((sampling.n_rows, self.width)), np.zeros(sampling.n_rows, np.int32)
+        self._route(features, n_jobs, {"sums": sums, "votes": votes}, bags=self.bags(sampling, n_jobs))
+        sums /= np.where(votes, votes, np.nan)[:, None]
+        return sums
+
+    def bags(self, sampling: Sampling, n_jobs: int | None = None) -> np.ndarray:
+        """A row of bits for each tree, lowest first, set for the training rows that it saw."""
+        bags = np.empty((len(self.trees), (sampling.n_rows + 7) // 8), np.uint8)
+
+        def draw(indices: Iterator[int]) -> None:
+            bag = sampling.new_bag()
+            for index in indices:
+                bags[index] = np.packbits(draw_bag(bag, self.trees[index].seed) != 0, bitorder="little")
+
+        share_out(
+            draw, range(len(self.trees)), thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
+        )
+        return bags
+
+    def leaves(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """Where each row ends, as an index into each tree's `nodes`: (rows, trees)."""
+        leaves = np.empty((shape_of(features)[0], len(self.trees)), np.int32)
+        self._route(features, n_jobs, {"leaves": leaves})
+        return leaves
+
+    def predict_trees(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """Each tree's own prediction: (rows, trees, width)."""
+        found = zip(self.trees, self.leaves(features, n_jobs).T, strict=True)
+        return np.stack([tree.values_of(tree.nodes["number"][leaves]) for tree, leaves in found], axis=1)
+
+    def outline(self, index: int) -> Outline:
+        return outline(self.trees[index], self.criterion, self.n_outputs)
+
+    def importances(self, n_jobs: int | None = None) -> np.ndarray:
+        """Each feature's share of the decrease in impurity, averaged over the trees."""
+        n_features, shares = len(self.level_counts), {}
+
+        def measure(indices: Iterator[int]) -> None:
+            for index in indices:
+                decreases = impurity_decreases(self.trees[index], self.criterion, self.n_outputs, n_features)
+                used = np.flatnonzero(decreases)
+                shares[index] = used, decreases[used] / decreases.sum()
+
+        share_out(measure, range(len(self.trees)), thread_count(n_jobs))
+        total = np.zeros(n_features)
+        for _, (used, share) in sorted(shares.items()):
+            total[used] += share
+        return total / (total.sum() or 1.0)
+
+    def new_walk(self) -> Walk:
+        at, listed, moving = np.empty((3, BLOCK), np.int32)
+        return Walk(
+            trees=self._views,
+            level_tables=self.level_tables,
+            width=self.width,
+            at=at,
+            listed=listed,
+            moving=moving,
+        )
+
+    def visit_tiles(
+        self,
+        features: Features,
+        n_jobs: int | None,
+        visitor: Callable[[Walk, Iterator[slice]], None],
+        cost: int = 1,
+    ) -> None:
+        """Each thread calls `visitor` with a walk whose tile holds each of its slices of rows in turn.
+
+        `cost` is the work for a row and a tree, relative to routing it.
+        """
+        features, n_rows = compressed(features, "csr"), shape_of(features)[0]
+        worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
+        threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
+        # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
+        most = rows_per_tile(features, int(np.clip(2 * self.trees[0].nodes.nbytes, *_TILE_BYTES)))
+        n_tiles = threads * -(-n_rows // (threads * most))
+        capacity = -(-n_rows // n_tiles)
+
+        def work(firsts: Iterator[int]) -> None:
+            walk = self.new_walk()
+            tile = Tile(walk, features, capacity)
+            visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
+
+        share_out(work, range(0, n_rows, capacity), threads)
+
+    @cached_property
+    def level_tables(self) -> np.ndarray:
+        """The categorical features, and where each one's table starts in a tree's `level_ranks`."""
+        tables = np.empty(np.count_nonzero(self.level_counts), LevelTable.dtype)
+        tables["feature"] = np.flatnonzero(self.level_counts)
+        lengths = self.level_counts[tables["feature"]] + 1
+        tables["first"] = lengths.cumsum() - lengths
+        return tables
+
+    @cached_property
+    def _views(self) -> np.ndarray:
+        spans = [tuple((address_of(array), array.size) for array in tree[:3]) for tree in self.trees]
+        return np.array(spans, TreeView.dtype)
+
+    def _route(
+        self, features: Features, n_jobs: int | None, results: dict[str, np.ndarray], **inputs: Any
+    ) -> None:
+        route = kernel("routing.route")
+
+        def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
+            for rows in tiles:
+                walk.set(**{name: array[rows] for name, array in results.items()}, **inputs)
+                route(walk)
+
+        self.visit_tiles(features, n_jobs, visitor)
+
+    def _predict_row(self, row: np.ndarray) -> np.ndarray:
+        """Setting up a walk takes longer than one row's journey, so each thread keeps one."""
+        if not hasattr(self._per_thread, "kept"):
+            walk, sums = self.new_walk(), np.empty((1, self.width))
+            walk.set(sums=sums)
+            self._per_thread.kept = kernel("routing.route"), walk, Tile(walk, row, 1).cells, sums
+        route, walk, cells, sums = self._per_thread.kept
+        cells[:], sums[:] = row, 0.0
+        route(walk)
+        return sums / len(self.trees)

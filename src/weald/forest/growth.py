@@ -1,0 +1,72 @@
+"""Grows trees on threads."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from weald.forest.outline import pruned
+from weald.forest.ranks import RankedTable
+from weald.forest.settings import Sampling, Settings, Targets
+from weald.forest.threads import share_out
+from weald.forest.tree import Tree, narrowed
+from weald.forest.workspace import Plan
+from weald.kernels.native import kernel
+
+Progress = Callable[[int], None]  # Told how many more trees are done.
+
+_BATCH_ROWS = 40_000  # Small trees are grown several to a call, so that threads seldom wait for the GIL.
+
+
+def grow_trees(
+    table: RankedTable,
+    targets: Targets,
+    settings: Settings,
+    sampling: Sampling,
+    seeds: np.ndarray,
+    threads: int,
+    progress: Progress | None = None,
+) -> list[Tree]:
+    """One tree for each seed. A tree does not depend on the other seeds, or on the number of threads."""
+    plan = Plan(table, targets, settings, sampling, threads)
+    per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (5 * threads)))
+    batches: dict[int, list[Tree]] = {}
+
+    def grow_batches(firsts: Iterator[int]) -> None:
+        grower, results = plan.new_grower(), plan.new_results(per_batch)
+        for first in firsts:
+            used = np.array(seeds[first : first + per_batch], np.uint64)
+            grower.set(seeds=used, **results)
+            kernel("growing.grow_trees")(grower)
+            if plan.stop[0]:
+                return
+            trees = _copy_out(results, used, plan)
+            if settings.ccp_alpha:
+                trees = [
+                    pruned(tree, settings.criterion, len(targets.values), settings.ccp_alpha)
+                    for tree in trees
+                ]
+            batches[first] = trees
+            if progress:
+                progress(len(trees))
+
+    firsts = range(0, len(seeds), per_batch)
+    share_out(grow_batches, firsts, threads, stop=lambda: plan.stop.fill(1))
+    return [tree for first in firsts for tree in batches[first]]
+
+
+def _copy_out(results: dict[str, np.ndarray], seeds: np.ndarray, plan: Plan) -> list[Tree]:
+    ends = results["sizes"][: len(seeds)].cumsum(axis=0).tolist()
+    n_nodes, n_records, n_rows = ends[-1]
+    # Copying structs as bytes is many times faster than field by field.
+    nodes = results["nodes"][:n_nodes].view(np.uint8).copy().view(results["nodes"].dtype)
+    values, level_ranks = results["values"][:n_rows].copy(), results["level_ranks"][: len(seeds)].copy()
+    counts, weights, impurities = (
+        narrowed(results[name][:n_records]) for name in ("counts", "weights", "impurities")
+    )
+    numbers = results["numbers"][:n_records].copy()
+    trees = []
+    for seed, ranks, start, end in zip(seeds.tolist(), level_ranks, [[0, 0, 0], *ends], ends, strict=False):
+        own_nodes, records, rows = map(slice, start, end)
+        statistics = counts[records], weights[records], impurities[records]
+        trees.append(Tree(nodes[own_nodes], values[rows], ranks, *statistics, numbers[records], seed))
+    return trees

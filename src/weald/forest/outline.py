@@ -1,0 +1,164 @@
+"""A tree with every node spelled out, in preorder: what people, files and other libraries read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.forest.tree import Tree, narrowed
+from weald.kernels.layouts import trees as layouts
+from weald.kernels.native import kernel
+
+LEAF = -1
+
+
+class Outline(NamedTuple):
+    """A split's left child is the next node. A categorical feature's threshold is on the tree's ranks."""
+
+    features: np.ndarray  # LEAF at a leaf.
+    thresholds: np.ndarray
+    gaps_left: np.ndarray
+    rights: np.ndarray  # LEAF at a leaf.
+    values: np.ndarray  # (nodes, width)
+    counts: np.ndarray
+    weights: np.ndarray
+    impurities: np.ndarray
+
+
+def preorder(nodes: np.ndarray) -> np.ndarray:
+    """The index in `nodes` of each place in preorder."""
+    order = np.empty(len(nodes), np.int32)
+    kernel("shapes.list_preorder")(
+        layouts.Preorder(nodes=nodes, order=order, stack=np.empty(len(nodes) + 1, np.int32))
+    )
+    return order
+
+
+def places_in(order: np.ndarray) -> np.ndarray:
+    """The inverse of a permutation."""
+    places = np.empty(len(order), np.intp)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def link_nodes(tests: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes from their tests and numbers in preorder, and the index that each was given."""
+    is_split = tests != 0
+    open_branches = 1 + np.cumsum(2 * is_split.view(np.int8) - 1)
+    if not len(tests) or open_branches[-1] != 0 or open_branches[:-1].min(initial=1) < 1:
+        raise ValueError("The splits and leaves do not form a tree.")
+    nodes, order = np.empty(len(tests), layouts.Node.dtype), np.empty(len(tests), np.int32)
+    stack = np.empty(len(tests) + 1, np.int32)
+    kernel("shapes.link_preorder")(
+        layouts.Preorder(nodes=nodes, order=order, is_split=is_split.view(np.uint8), stack=stack)
+    )
+    nodes["test"][order], nodes["number"][order] = tests, numbers
+    return nodes, order
+
+
+def add_up(nodes: np.ndarray, of_leaves: np.ndarray) -> np.ndarray:
+    """For each node, the sum over its leaves. `of_leaves` has a row for each, in the order of `nodes`."""
+    columns = np.zeros((len(nodes), *of_leaves.shape[1:]))
+    columns[nodes["test"] == 0] = of_leaves
+    kernel("shapes.add_up")(layouts.Totals(nodes=nodes, columns=columns, width=columns[0].size))
+    return columns
+
+
+def node_weights(tree: Tree) -> np.ndarray:
+    """In the order of `nodes`."""
+    return tree.weights.astype(np.float64) if len(tree.numbers) else add_up(tree.nodes, tree.weights)
+
+
+def _x_log_x(x: np.ndarray) -> np.ndarray:
+    return x * np.log(np.where(x > 0, x, 1.0))
+
+
+def _node_statistics(tree: Tree, criterion: str, n_outputs: int) -> tuple[np.ndarray, ...]:
+    """Values, counts, weights and impurities in the order of `nodes`."""
+    nodes, weights = tree.nodes, node_weights(tree)
+    if len(tree.numbers):
+        return (
+            tree.values_of(tree.numbers),
+            tree.counts.astype(np.intp),
+            weights,
+            tree.impurities.astype(np.float64),
+        )
+    is_leaf = nodes["test"] == 0
+    leaf_values = tree.values_of(nodes["number"][is_leaf])
+    values = add_up(nodes, leaf_values * weights[is_leaf, None]) / weights[:, None]
+    values[is_leaf] = leaf_values
+
+    # A node's loss is its leaves' losses plus what each split below it gained.
+    splits, lefts = np.flatnonzero(~is_leaf), nodes["left"][~is_leaf]
+    shares = (
+        np.hstack([1 - values, values])
+        if criterion in ("gini", "entropy") and values.shape[1] == 1
+        else values
+    )
+    gains = np.zeros(len(nodes))
+    for children in (lefts, lefts + 1):
+        if criterion in ("poisson", "entropy"):
+            apart = (_x_log_x(shares[children]) - _x_log_x(shares[splits])) / (
+                np.log(2) if criterion == "entropy" else 1
+            )
+        else:
+            apart = (shares[children] - shares[splits]) ** 2
+        gains[splits] += weights[children] * apart.sum(axis=1) / n_outputs
+    gains[is_leaf] = tree.impurities * weights[is_leaf]
+    kernel("shapes.add_up")(layouts.Totals(nodes=nodes, columns=gains, width=1))
+    return values, add_up(nodes, tree.counts).astype(np.intp), weights, np.maximum(gains, 0.0) / weights
+
+
+def outline(tree: Tree, criterion: str, n_outputs: int) -> Outline:
+    order = preorder(tree.nodes)
+    tests, is_split = tree.nodes["test"][order], tree.nodes["test"][order] != 0
+    return Outline(
+        (tests >> 1).astype(np.intp) - 1,
+        np.where(is_split, tree.nodes["number"][order], 0.0),
+        (tests & 1).astype(bool),
+        np.where(is_split, places_in(order)[tree.nodes["left"][order] + is_split], LEAF),
+        *(statistic[order] for statistic in _node_statistics(tree, criterion, n_outputs)),
+    )
+
+
+def from_outline(shape: Outline, level_ranks: np.ndarray, seed: int, keep_splits: bool) -> Tree:
+    """The reverse of `outline`. It does not read `rights`."""
+    is_split, width = shape.features != LEAF, shape.values.shape[1]
+    kept = np.ones(len(is_split), bool) if keep_splits else ~is_split
+    numbers = shape.values[:, 0] if width == 1 else np.cumsum(kept) - 1.0
+    tests = np.where(is_split, 2 * (shape.features + 1) + shape.gaps_left, 0)
+    nodes, order = link_nodes(tests, np.where(is_split, shape.thresholds, numbers))
+    places = places_in(order)
+    places = places[kept[places]]
+    return Tree(
+        nodes,
+        shape.values[kept] if width > 1 else np.empty((0, 1)),
+        level_ranks,
+        narrowed(shape.counts[places]),
+        narrowed(shape.weights[places]),
+        narrowed(shape.impurities[places]),
+        numbers[places] if keep_splits else np.empty(0),
+        seed,
+    )
+
+
+def impurity_decreases(tree: Tree, criterion: str, n_outputs: int, n_features: int) -> np.ndarray:
+    """How much each feature's splits lowered the tree's impurity."""
+    _, _, weights, impurities = _node_statistics(tree, criterion, n_outputs)
+    losses, is_split = weights * impurities, tree.nodes["test"] != 0
+    lefts, features = tree.nodes["left"][is_split], (tree.nodes["test"][is_split] >> 1) - 1
+    gains = np.maximum(losses[is_split] - losses[lefts] - losses[lefts + 1], 0.0)
+    return np.bincount(features, gains, n_features) / weights[0]
+
+
+def pruned(tree: Tree, criterion: str, n_outputs: int, alpha: float) -> Tree:
+    """Minimal cost-complexity pruning: each leaf costs its share of the impurity, plus `alpha`."""
+    values, counts, weights, impurities = _node_statistics(tree, criterion, n_outputs)
+    kept = np.empty(len(tree.nodes), np.uint8)
+    costs = weights * impurities / weights[0] + alpha
+    kernel("shapes.prune")(layouts.Pruning(nodes=tree.nodes, costs=costs, kept=kept))
+    order = preorder(tree.nodes)
+    order = order[kept[order] > 0]
+    tests = tree.nodes["test"][order] * (kept[order] == 2)
+    statistics = (statistic[order] for statistic in (values, counts, weights, impurities))
+    shape = Outline((tests >> 1) - 1, tree.nodes["number"][order], tests & 1, np.empty(0), *statistics)
+    return from_outline(shape, tree.level_ranks, tree.seed, keep_splits=bool(len(tree.numbers)))

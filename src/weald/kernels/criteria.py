@@ -1,0 +1,200 @@
+"""Kernels that score a batch of candidates and keep the best.
+
+A criterion is a function from the planes' sums on the left to a gain: the node's weight times its
+impurity, less the same for its children. Limits and constraints are applied here once for all of them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from weald.kernels.lanes import (
+    LANES,
+    Lanes,
+    counting_from,
+    lane,
+    largest,
+    load,
+    smallest,
+    splat,
+    split_exponent,
+    square_root,
+    where,
+)
+from weald.kernels.layouts.growing import FALLING, RISING, ROW_MARK, Grower
+from weald.kernels.lowering import compiled, inlined
+from weald.kernels.structs import Kernel
+
+LOG_TWO = 0.6931471805599453
+LOSS_PLANE, LEFT_MEDIAN_PLANE, RIGHT_MEDIAN_PLANE = 1, 3, 4
+_ROUNDING = 1e-14  # A difference of sums that is this small a share of them may really be zero.
+_NO_CANDIDATE = 2**31 - 1
+
+
+@inlined
+def unmarked(tally: Any, rounder: float) -> Any:
+    return (tally + rounder) - rounder
+
+
+@inlined
+def log_lanes(x: Lanes) -> Lanes:
+    """ln m = 2 atanh((m - 1) / (m + 1)), whose series reaches double precision in ten terms."""
+    mantissa, exponent = split_exponent(x)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    z2 = z * z
+    z4 = z2 * z2
+    odd_terms = (((z4 * (2 / 19) + 2 / 15) * z4 + 2 / 11) * z4 + 2 / 7) * z4 + 2 / 3
+    even_terms = (((z4 * (2 / 17) + 2 / 13) * z4 + 2 / 9) * z4 + 2 / 5) * z4 + 2.0
+    return exponent * LOG_TWO + z * (even_terms + odd_terms * z2)
+
+
+@inlined
+def x_log_x(x: Lanes) -> Lanes:
+    return where(x > 0.0, x * log_lanes(x), 0.0)
+
+
+@inlined
+def _sums(g: Grower, at: int, plane: int, by_class: bool) -> tuple[Lanes, float]:
+    """A plane's sums on the left of each candidate, and in the whole node."""
+    left, whole = load(g.left, plane * g.stride + at), g.totals[plane]
+    if by_class:
+        return unmarked(left, g.rounder), unmarked(whole, g.rounder)
+    return left, whole
+
+
+@inlined
+def _squares(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
+    """With sums L of S and weights w of W, the squared error falls by (L W - S w)^2 / (w (W - w) W)."""
+    left, whole = _sums(g, at, 1 - by_class, by_class)
+    excess = left * g.weight - whole * weight
+    squares = excess * excess
+    for plane in range(2 - by_class, g.n_planes):
+        left, whole = _sums(g, at, plane, by_class)
+        excess = left * g.weight - whole * weight
+        squares += excess * excess
+    return squares / (weight * (g.weight - weight) * (g.weight * g.n_outputs))
+
+
+@inlined
+def _entropy(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
+    nats = (x_log_x(weight) + x_log_x(g.weight - weight)) * g.n_outputs
+    for plane in range(1 - by_class, g.n_planes):
+        left, whole = _sums(g, at, plane, by_class)
+        nats -= x_log_x(left) + x_log_x(whole - left)
+    return g.weight * g.impurity - nats * (1.0 / (LOG_TWO * g.n_outputs))
+
+
+@inlined
+def _poisson(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
+    gain = splat(0.0)
+    for plane in range(1, g.n_planes):
+        left, whole = _sums(g, at, plane, by_class)
+        right, mean = whole - left, whole / g.weight
+        term = left * log_lanes(left / (weight * mean)) + right * log_lanes(
+            right / ((g.weight - weight) * mean)
+        )
+        # A mean of zero has no finite deviance on new rows.
+        gain += where((left > whole * _ROUNDING) & (right > whole * _ROUNDING), term, -np.inf)
+    return gain / g.n_outputs
+
+
+@inlined
+def _deviation(squares: Lanes, linear: Lanes, weight: Lanes, count: Lanes) -> Lanes:
+    variance = (squares - linear * linear / weight) / weight * count / (count - 1.0)
+    return where((count > 1.0) & (variance > 0.0), square_root(variance), 0.0)
+
+
+@inlined
+def _deviations(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
+    """Minus the sum of the children's sample standard deviations. It ranks cuts, but is no decrease."""
+    (linear, all_linear), (squares, all_squares) = _sums(g, at, 1, by_class), _sums(g, at, 2, by_class)
+    right = _deviation(all_squares - squares, all_linear - linear, g.weight - weight, g.whole.size - count)
+    return 0.0 - _deviation(squares, linear, weight, count) - right
+
+
+@inlined
+def _absolute(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
+    return g.weight * g.impurity - load(g.left, LOSS_PLANE * g.stride + at) / g.n_outputs
+
+
+@inlined
+def _means(g: Grower, at: int, weight: Lanes, by_class: bool) -> tuple[Lanes, Lanes]:
+    left, whole = _sums(g, at, 1, by_class)
+    return g.origin + left / weight, g.origin + (whole - left) / (g.weight - weight)
+
+
+@inlined
+def _medians(g: Grower, at: int, weight: Lanes, by_class: bool) -> tuple[Lanes, Lanes]:
+    return load(g.left, LEFT_MEDIAN_PLANE * g.stride + at), load(g.left, RIGHT_MEDIAN_PLANE * g.stride + at)
+
+
+@inlined
+def _left_size(g: Grower, at: int, by_class: bool) -> tuple[Lanes, Lanes]:
+    """The weight and the number of rows on the left of each candidate."""
+    tally = load(g.left, at)
+    for plane in range(1, g.n_planes if by_class else 0):
+        tally += load(g.left, plane * g.stride + at)
+    if g.marked:
+        weight = unmarked(tally, g.rounder)
+        return weight, (tally - weight) * (1 / ROW_MARK)
+    return tally, load(g.left, g.count_plane * g.stride + at)
+
+
+@inlined
+def _is_monotonic(g: Grower, at: int, left: Lanes, right: Lanes) -> Lanes:
+    direction, task = load(g.aspects, at) & (RISING | FALLING), g.task
+    ordered = ((direction == RISING) & (left <= right)) | ((direction == FALLING) & (left >= right))
+    bounded = (left >= task.floor) & (left <= task.ceiling) & (right >= task.floor) & (right <= task.ceiling)
+    return (direction == 0) | (ordered & bounded)
+
+
+def _picker(gain_of: Callable[..., Lanes], by_class: bool = False, values_of: Any = _means) -> Kernel:
+    @compiled
+    def pick(g: Grower) -> None:
+        task, n_candidates = g.task, g.n_candidates
+        least_rows, most_rows = float(g.min_leaf), float(task.size - g.min_leaf)
+        least_weight = max(g.min_weight_share * g.root_weight, g.weight * _ROUNDING)
+        top, top_at = splat(task.gain), splat(_NO_CANDIDATE)
+        for at in range(0, n_candidates, LANES):
+            weight, count = _left_size(g, at, by_class)
+            gain = gain_of(g, at, weight, count, by_class)
+            better = (
+                (gain > top)
+                & (counting_from(at) < n_candidates)
+                & (count >= least_rows)
+                & (count <= most_rows)
+            )
+            better &= (weight >= least_weight) & (g.weight - weight >= least_weight)
+            if g.monotonic:
+                left, right = values_of(g, at, weight, by_class)
+                better &= _is_monotonic(g, at, left, right)
+            top, top_at = where(better, gain, top), where(better, counting_from(at), top_at)
+        g.n_candidates = 0
+        best = smallest(where(top == largest(top), top_at, _NO_CANDIDATE))
+        if best == _NO_CANDIDATE:
+            return
+        task.gain, task.aspect, task.cut, task.threshold = (
+            largest(top),
+            g.aspects[best],
+            g.cuts[best],
+            g.thresholds[best],
+        )
+        weight, count = _left_size(g, best, by_class)
+        task.n_left = int(lane(count, 0))
+        for plane in range(2 * g.n_runs if g.binned else 0):
+            g.best_left[plane] = g.left[plane * g.stride + best]
+        if g.monotonic:
+            left, right = values_of(g, best, weight, by_class)
+            task.middle_value = lane(left + right, 0) / 2
+
+    return pick
+
+
+squared_error = _picker(_squares)
+gini = _picker(_squares, by_class=True)
+entropy = _picker(_entropy, by_class=True)
+one_hot_entropy = _picker(_entropy)
+poisson = _picker(_poisson)
+deviations = _picker(_deviations)
+absolute_error = _picker(_absolute, values_of=_medians)

@@ -1,0 +1,157 @@
+"""Fetches one column's ranks for a node's rows."""
+
+from weald.kernels.lanes import LANES, counting_from, largest, load, smallest, splat, store, where
+from weald.kernels.layouts.growing import Column, Grower, Sample
+from weald.kernels.lowering import compiled, inlined, read_four
+from weald.kernels.sorting import last_at_most
+from weald.kernels.structs import Bytes, Floats, Ints
+
+TOP_RANK = 2**31 - 1
+_FEW_ROWS = 24
+_FEW_SPARSE_ROWS = 64
+
+
+@inlined
+def rank_at(ranks: Bytes, size_shift: int, index: int) -> int:
+    """Reads any width in the same way, so that mixed columns cost no branch."""
+    return read_four(ranks, index << size_shift) & ((1 << (8 << size_shift)) - 1)
+
+
+@inlined
+def neighbours(sample: Sample, cut: int) -> tuple[int, int]:
+    """The highest rank up to the cut, and the lowest above it."""
+    ranks, size = sample.ranks, sample.size
+    under, over = splat(-1), splat(TOP_RANK)
+    for j in range(0, size, LANES):
+        inside, found = counting_from(j) < size, load(ranks, j)
+        under = where(inside & (found <= cut) & (found > under), found, under)
+        over = where(inside & (found > cut) & (found < over), found, over)
+    return largest(under), smallest(over)
+
+
+@inlined
+def find_range(sample: Sample) -> None:
+    ranks, size = sample.ranks, sample.size
+    store(ranks, size, ranks[0])
+    low = high = load(ranks, 0)
+    for j in range(LANES, size, LANES):
+        found = load(ranks, j)
+        low, high = where(found < low, found, low), where(found > high, found, high)
+    sample.low, sample.high = smallest(low), largest(high)
+
+
+@inlined
+def replace_rank(sample: Sample, old: int, new: int) -> None:
+    ranks = sample.ranks
+    for j in range(0, sample.size, LANES):
+        store(ranks, j, where(load(ranks, j) == old, new, load(ranks, j)))
+
+
+@inlined
+def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
+    ranks, size = sample.ranks, sample.size
+    if size <= _FEW_ROWS:
+        low, high = TOP_RANK, 0
+        for j in range(size):
+            rank = rank_at(source, size_shift, rows[j])
+            ranks[j], low, high = rank, min(low, rank), max(high, rank)
+        sample.low, sample.high = low, high
+        return
+    for j in range(0, size - 3, 4):
+        ranks[j] = rank_at(source, size_shift, rows[j])
+        ranks[j + 1] = rank_at(source, size_shift, rows[j + 1])
+        ranks[j + 2] = rank_at(source, size_shift, rows[j + 2])
+        ranks[j + 3] = rank_at(source, size_shift, rows[j + 3])
+    for j in range(size - 3, size):
+        ranks[j] = rank_at(source, size_shift, rows[j])
+    find_range(sample)
+
+
+@inlined
+def gather_dense(g: Grower, column: Column) -> Sample:
+    gather(g.whole, g.rows, column.ranks, column.size_shift)
+    return g.whole
+
+
+@compiled
+def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, other_rank: int) -> Sample:
+    """A sample of the `picked` rows, with these ranks, and one stand-in of `other_rank` for the others.
+
+    The stand-in makes the planes of the ranks up to `limit` add up to `sums`.
+    """
+    part, pairs, picked = g.part, g.pairs, g.picked
+    size, offset = 0, len(pairs) // 2
+    for index in range(g.n_runs):
+        source, run = g.whole.runs[index], part.runs[index]
+        run.first, run.offset = size, offset
+        even, odd = sums[2 * index], sums[2 * index + 1]
+        for k in range(count):
+            j = picked[k] - source.first
+            if 0 <= j < source.length:
+                pairs[offset], pairs[offset + 1] = (
+                    pairs[source.offset + 2 * j],
+                    pairs[source.offset + 2 * j + 1],
+                )
+                even -= pairs[offset] * (ranks[k] <= limit)
+                odd -= pairs[offset + 1] * (ranks[k] <= limit)
+                part.ranks[size] = ranks[k]
+                size, offset = size + 1, offset + 2
+        part.ranks[size], pairs[offset], pairs[offset + 1] = other_rank, even, odd
+        size, offset = size + 1, offset + 2
+        run.length = size - run.first
+    part.size = size
+    find_range(part)
+    return part
+
+
+@inlined
+def _is_long(g: Grower, column: Column) -> bool:
+    """Whether looking up the node's rows in a sparse column beats reading all its entries."""
+    return len(column.rows) > 16 * g.whole.size
+
+
+@compiled
+def _pick_listed(g: Grower, column: Column) -> int:
+    """Put the node's rows that a sparse column lists in `picked`, and their ranks in the ranker's `order`."""
+    listed, picked, ranks, positions = column.rows, g.picked, g.ranker.order, g.positions
+    count = 0
+    if _is_long(g, column):
+        for j in range(g.whole.size):
+            entry = last_at_most(listed, 0, len(listed), g.rows[j])
+            picked[count], ranks[count] = j, entry
+            count += listed[entry] == g.rows[j]
+    else:
+        for entry in range(len(listed)):
+            picked[count], ranks[count] = positions[listed[entry]], entry
+            count += positions[listed[entry]] >= 0
+    for k in range(count):
+        ranks[k] = rank_at(column.ranks, column.size_shift, ranks[k])
+    return count
+
+
+@compiled
+def _fill_whole(g: Grower, column: Column, count: int) -> Sample:
+    whole = g.whole
+    for j in range(0, whole.size, LANES):
+        store(whole.ranks, j, column.zero_rank)
+    for k in range(count):
+        whole.ranks[g.picked[k]] = g.ranker.order[k]
+    find_range(whole)
+    return whole
+
+
+@compiled
+def gather_sparse(g: Grower, column: Column) -> Sample:
+    return _fill_whole(g, column, _pick_listed(g, column))
+
+
+@compiled
+def gather_listed(g: Grower, column: Column) -> Sample:
+    """A sparse column with its zeros as one row, so that searching it costs only its entries."""
+    count = _pick_listed(g, column)
+    if count == 0:
+        g.part.low = g.part.high = column.zero_rank
+        return g.part
+    if g.whole.size <= _FEW_SPARSE_ROWS or 2 * count > g.whole.size:
+        return _fill_whole(g, column, count)
+    return take_part(g, g.ranker.order, count, g.totals, TOP_RANK, column.zero_rank)

@@ -1,0 +1,281 @@
+"""Short vectors. They are generic LLVM IR, so they lower to AVX-512, AVX2 or NEON with the same bits.
+
+Arithmetic and comparisons work lane by lane, and a scalar operand is repeated in every lane.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from weald.kernels.lowering import I32, I64, call_llvm, item_pointer, primitive
+
+LANES = 8
+Lanes = Any
+
+_ELEMENTS = {
+    types.float64: (ir.DoubleType(), "f64"),
+    types.int32: (I32, "i32"),
+    types.boolean: (ir.IntType(1), "i1"),
+}
+
+
+class LanesType(types.Type):
+    def __init__(self, element: types.Type, count: int = LANES) -> None:
+        self.element, self.count = element, count
+        self.vector = ir.VectorType(_ELEMENTS[element][0], count)
+        self.suffix = f"v{count}{_ELEMENTS[element][1]}"
+        super().__init__(self.suffix)
+
+
+register_model(LanesType)(lambda manager, type_: models.PrimitiveModel(manager, type_, type_.vector))
+FLOATS, INTS, MASK, PAIR = (
+    LanesType(types.float64),
+    LanesType(types.int32),
+    LanesType(types.boolean),
+    LanesType(types.float64, 2),
+)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: types.Type, lanes: LanesType) -> Any:
+    if isinstance(given, LanesType):
+        return value
+    scalar = context.cast(builder, value, given, lanes.element)
+    one = builder.insert_element(ir.Constant(lanes.vector, None), scalar, I32(0))
+    return _shuffle(builder, one, one, [0] * lanes.count)
+
+
+def _lanes_for(*operands: types.Type) -> LanesType:
+    for operand in operands:
+        if isinstance(operand, LanesType):
+            return operand
+    return FLOATS if isinstance(operands[0], types.Float) else INTS
+
+
+def _spread_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+    lanes = _lanes_for(*given)
+    return [_spread(context, builder, *operand, lanes) for operand in zip(values, given, strict=True)]
+
+
+def _define_operator(function: Any, instruction: str, compares: bool = False) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        if isinstance(left, LanesType) or isinstance(right, LanesType):
+            return MASK if compares else _lanes_for(left, right)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _spread_all(context, builder, signature.args, arguments)
+        floating = _lanes_for(*signature.args).element == types.float64
+        if compares:
+            return (builder.fcmp_ordered if floating else builder.icmp_signed)(instruction, *operands)
+        return getattr(builder, "f" * floating + instruction)(*operands)
+
+    type_callable(function)(lambda _: typer)
+    for operands in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
+        lower_builtin(function, *operands)(emit)
+
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "div",
+    "and": "and_",
+    "or": "or_",
+    "xor": "xor",
+}
+for _name, _instruction in _ARITHMETIC.items():
+    _define_operator(getattr(operator, f"__{_name}__"), _instruction)
+    _define_operator(getattr(operator, f"__i{_name}__"), _instruction)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define_operator(getattr(operator, _name), _symbol, compares=True)
+
+
+def _pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
+    pointer = item_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.count)
+    return builder.bitcast(pointer, lanes.vector.as_pointer())
+
+
+def _loader(span: Any, count: int) -> Any:
+    lanes = LanesType(from_dtype(np.dtype(span.item)), count)
+    return lanes(span, types.int64), lambda c, b, s, x: b.load(_pointer(b, s, x, lanes), align=1)
+
+
+@primitive
+def load(_: Any, span: Any, index: Any) -> Any:
+    return _loader(span, LANES)
+
+
+@primitive
+def load_pair(_: Any, span: Any, index: Any) -> Any:
+    return _loader(span, 2)
+
+
+@primitive
+def store(_: Any, span: Any, index: Any, values: Any) -> Any:
+    lanes = values if isinstance(values, LanesType) else LanesType(from_dtype(np.dtype(span.item)))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = _spread(context, builder, arguments[2], values, lanes)
+        builder.store(vector, _pointer(builder, signature, arguments, lanes), align=1)
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64, values), emit
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), I64)
+
+
+@primitive
+def store_chosen(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
+    """Store the chosen lanes side by side, and touch nothing after them."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, chosen = arguments[2:]
+        compress = f"llvm.experimental.vector.compress.{lanes.suffix}"
+        packed = call_llvm(builder, compress, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
+        count = call_llvm(builder, "llvm.ctpop.i64", I64, _bits(builder, chosen))
+        leading = builder.trunc(builder.sub(builder.shl(I64(1), count), I64(1)), ir.IntType(LANES))
+        pointer, written = (
+            _pointer(builder, signature, arguments, lanes),
+            builder.bitcast(leading, MASK.vector),
+        )
+        call_llvm(
+            builder, f"llvm.masked.store.{lanes.suffix}.p0", ir.VoidType(), packed, pointer, I32(1), written
+        )
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64, lanes, mask), emit
+
+
+@primitive
+def splat(_: Any, scalar: Any) -> Any:
+    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _spread_all(c, b, s.args, x)[0]
+
+
+@primitive
+def counting_from(_: Any, first: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(
+            _spread(context, builder, arguments[0], first, INTS), INTS.vector(list(range(LANES)))
+        )
+
+    return INTS(first), emit
+
+
+@primitive
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(arguments[0], *_spread_all(context, builder, signature.args[1:], arguments[1:]))
+
+    return _lanes_for(yes, no)(mask, yes, no), emit
+
+
+@primitive
+def lane(_: Any, lanes: Any, index: Any) -> Any:
+    return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
+
+
+@primitive
+def count_true(_: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, _bits(b, x[0]))
+
+
+def _reduction(lanes: LanesType, combine: Any) -> Any:
+    """Fold the lanes in halves: one fixed order on every processor."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, half = arguments[0], LANES // 2
+        while half:
+            low, high = (_shuffle(builder, values, values, range(at, at + half)) for at in (0, half))
+            values, half = combine(builder, low, high), half // 2
+        return context.cast(builder, builder.extract_element(values, I32(0)), lanes.element, result)
+
+    result = types.int64 if lanes == INTS else types.float64
+    return result(lanes), emit
+
+
+def _extreme(lanes: LanesType, order: str) -> Any:
+    def combine(builder: Any, low: Any, high: Any) -> Any:
+        compare = builder.icmp_signed if lanes == INTS else builder.fcmp_ordered
+        return builder.select(compare(order, low, high), low, high)
+
+    return _reduction(lanes, combine)
+
+
+@primitive
+def total(_: Any, lanes: Any) -> Any:
+    return _reduction(lanes, lambda builder, low, high: builder.fadd(low, high))
+
+
+@primitive
+def largest(_: Any, lanes: Any) -> Any:
+    return _extreme(lanes, ">")
+
+
+@primitive
+def smallest(_: Any, lanes: Any) -> Any:
+    return _extreme(lanes, "<")
+
+
+@primitive
+def running_total(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = arguments[0]
+        for step in (1, 2, 4):
+            earlier = _shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
+            values = builder.fadd(values, earlier)
+        return values
+
+    return FLOATS(FLOATS), emit
+
+
+def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = [
+            _shuffle(builder, arguments[0], arguments[1], half) for half in (picks[:LANES], picks[LANES:])
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(lanes, 2)(lanes, lanes), emit
+
+
+@primitive
+def interleave(_: Any, firsts: Any, seconds: Any) -> Any:
+    """(a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors."""
+    return _two_shuffles(firsts, [at + side for at in range(LANES) for side in (0, LANES)])
+
+
+@primitive
+def separate(_: Any, front: Any, back: Any) -> Any:
+    """The reverse of `interleave`."""
+    return _two_shuffles(front, [at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])
+
+
+@primitive
+def square_root(_: Any, lanes: Any) -> Any:
+    return FLOATS(FLOATS), lambda c, b, s, x: call_llvm(b, f"llvm.sqrt.{FLOATS.suffix}", FLOATS.vector, *x)
+
+
+@primitive
+def split_exponent(_: Any, lanes: Any) -> Any:
+    """(m, e) with x = m * 2**e and m between the square roots of 1/2 and 2, for normal x > 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = ir.VectorType(I64, LANES)
+        bits, places = builder.bitcast(arguments[0], words), words([52] * LANES)
+        lowest = words([int(np.sqrt(0.5).view(np.int64))] * LANES)
+        exponent = builder.ashr(builder.sub(bits, lowest), places)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, places)), FLOATS.vector)
+        whole = builder.sitofp(builder.trunc(exponent, INTS.vector), FLOATS.vector)
+        return context.make_tuple(builder, signature.return_type, [mantissa, whole])
+
+    return types.UniTuple(FLOATS, 2)(FLOATS), emit

@@ -1,0 +1,1 @@
+"""The structs that Python fills and kernels read."""

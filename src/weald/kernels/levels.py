@@ -1,0 +1,91 @@
+"""Gives each categorical column an order for one tree, learned from that tree's rows alone.
+
+A coin decides between two orders. One is by row count. The other is by mean target, except that rare
+levels, whose means are mostly noise, sit together at the overall mean in order of count. Ties fall at
+random. Levels that the tree has not seen share one rank, as the rarest of all.
+"""
+
+from weald.kernels.candidates import fill_cells
+from weald.kernels.criteria import unmarked
+from weald.kernels.gathering import gather, rank_at
+from weald.kernels.layouts.growing import ROW_MARK, Category, Grower
+from weald.kernels.lowering import compiled, write_four
+from weald.kernels.randomness import advanced, below, shuffle_in
+from weald.kernels.sorting import sort_stably
+from weald.kernels.structs import Ints
+
+_COMMON = 10  # Rows that a level needs to be placed by its mean.
+_MIDDLE_KEY = 2**23
+
+
+@compiled
+def _sum_levels(g: Grower, n_levels: int, plane: int) -> None:
+    """Fill `level_sums` with each level's row count, and its mean of one plane less the overall mean."""
+    sums, cells, rounder = g.level_sums, g.cells, g.rounder if g.by_class else 0.0
+    for at in range(3 * n_levels):
+        sums[at] = 0.0
+    counts, means, tallies = sums, sums[n_levels:], sums[2 * n_levels :]
+    for index in range(g.n_runs):
+        fill_cells(g, g.whole.ranks, g.whole.runs[index], 0, 0, n_levels)
+        for level in range(n_levels):
+            if not g.marked and 2 * index == g.count_plane:
+                counts[level] = cells[2 * level]
+            elif g.by_class or index == 0:
+                tallies[level] += cells[2 * level] + cells[2 * level + 1] * g.by_class
+            if index == plane >> 1:
+                means[level] = unmarked(cells[2 * level + (plane & 1)], rounder)
+            cells[2 * level] = cells[2 * level + 1] = 0.0
+    overall = unmarked(g.totals[plane], rounder) / g.weight
+    for level in range(n_levels):
+        weight = unmarked(tallies[level], g.rounder)
+        counts[level] += (tallies[level] - weight) / ROW_MARK
+        means[level] = means[level] / weight - overall if counts[level] >= _COMMON else 0.0
+
+
+@compiled
+def _rank_levels(g: Grower, n_levels: int, by_mean: bool, table: Ints) -> None:
+    counts, means, levels, keys = g.level_sums, g.level_sums[n_levels:], g.picked, g.whole.ranks
+    n_listed, farthest = 0, 0.0
+    for level in range(n_levels):
+        levels[n_listed] = level
+        n_listed += counts[level] > 0 or level == n_levels - 1  # The unseen level stands for all absent ones.
+        farthest = max(farthest, abs(means[level]))
+    scale, state, top = (_MIDDLE_KEY - 2 * _COMMON) / farthest if farthest else 0.0, g.random, 0
+    for place in range(n_listed):
+        state = advanced(state)
+        level = shuffle_in(state, levels, place, n_listed)
+        key = int(counts[level])
+        if by_mean:
+            key = (
+                _MIDDLE_KEY + min(key, _COMMON) + int(means[level] * scale) - 2 * _COMMON * (means[level] < 0)
+            )
+        keys[place], top = key, max(top, key)
+    g.random = state
+    sort_stably(g.ranker, keys, n_listed, 0, top)
+    for rank in range(n_listed):
+        table[levels[g.ranker.order[rank]]] = rank
+    for level in range(n_levels):
+        table[level] = table[level if counts[level] > 0 else n_levels - 1]
+
+
+@compiled
+def _order_column(g: Grower, category: Category, table: Ints) -> None:
+    column, codes = g.columns[category.feature], category.codes
+    ranks, size_shift = column.ranks, column.size_shift
+    gather(g.whole, g.rows, codes, size_shift)
+    first_plane = 0 if g.by_class else 1
+    g.random = advanced(g.random)
+    _sum_levels(g, category.n_levels, first_plane + below(g.random, g.n_planes - first_plane))
+    g.random = advanced(g.random)
+    _rank_levels(g, category.n_levels, below(g.random, 2) == 0, table)
+    for row in range(len(g.bag.counts)):
+        write_four(ranks, row << size_shift, table[rank_at(codes, size_shift, row)])
+
+
+@compiled
+def order_levels(g: Grower) -> None:
+    """Runs on the root, once it is summed up."""
+    first = 0
+    for index in range(len(g.categories)):
+        _order_column(g, g.categories[index], g.level_ranks[first:])
+        first += g.categories[index].n_levels

@@ -1,0 +1,218 @@
+"""Teaches Numba about structs and spans, and holds the compiler flags."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import config, from_dtype, njit, types
+from numba.core import cgutils
+from numba.core.typing import templates
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
+
+from weald.kernels.structs import Field, Struct
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
+
+FLAGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """A kernel, or a function that kernels call."""
+    return cast(Function, njit(**FLAGS, **_NO_WRAPPERS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A function that is copied into each caller."""
+    return cast(Function, njit(**FLAGS, **_NO_WRAPPERS, forceinline=True)(function))
+
+
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """A function written in LLVM IR: `typer` returns its signature and the code that emits it."""
+    return intrinsic(typer)
+
+
+class StructType(types.Type):
+    """The address of a struct."""
+
+    def __init__(self, layout: type[Struct]) -> None:
+        self.layout = layout
+        super().__init__(layout.__name__)
+
+
+class SpanType(types.Type):
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        self.itemsize = (item.dtype if issubclass(item, Struct) else np.dtype(item)).itemsize
+        super().__init__(f"Span[{item.__name__}]")
+
+
+register_model(StructType)(lambda manager, type_: models.PrimitiveModel(manager, type_, POINTER))
+register_model(SpanType)(
+    lambda manager, type_: models.PrimitiveModel(manager, type_, ir.LiteralStructType([POINTER, I64]))
+)
+
+
+def _stored_type(field: Field) -> types.Type:
+    if field.kind == "scalar":
+        return from_dtype(np.dtype(field.item))
+    if field.kind == "kernel":
+        return types.voidptr
+    return SpanType(field.item) if field.kind == "span" else StructType(field.item)
+
+
+def _widened(stored: types.Type) -> types.Type:
+    return types.int64 if isinstance(stored, types.Integer) and stored.bitwidth < 64 else stored
+
+
+def _read(context: Any, builder: Any, pointer: Any, stored: types.Type) -> Any:
+    typed = builder.bitcast(pointer, context.get_data_type(stored).as_pointer())
+    return context.cast(builder, context.unpack_value(builder, stored, typed), stored, _widened(stored))
+
+
+def _write(context: Any, builder: Any, pointer: Any, stored: types.Type, value: Any, given: Any) -> None:
+    typed = builder.bitcast(pointer, context.get_data_type(stored).as_pointer())
+    context.pack_value(builder, stored, context.cast(builder, value, given, stored), typed)
+
+
+@templates.infer_getattr
+class _FieldTyping(templates.AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type:
+        return _widened(_stored_type(struct.layout.fields[name]))
+
+
+def _field_place(builder: Any, struct: StructType, address: Any, name: str) -> tuple[Any, types.Type]:
+    offset = struct.layout.dtype.fields[name][1]  # type: ignore[index]
+    return builder.gep(address, [I64(offset)], inbounds=True), _stored_type(struct.layout.fields[name])
+
+
+@lower_getattr_generic(StructType)
+def _get_field(context: Any, builder: Any, struct: StructType, address: Any, name: str) -> Any:
+    return _read(context, builder, *_field_place(builder, struct, address, name))
+
+
+@lower_setattr_generic(StructType)
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    place = _field_place(builder, signature.args[0], arguments[0], name)
+    _write(context, builder, *place, arguments[1], signature.args[1])
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def item_pointer(builder: Any, span_type: SpanType, span: Any, index: Any, count: Any = 1) -> Any:
+    """The address of `count` items. With NUMBA_BOUNDSCHECK=1, one outside the span aborts the process."""
+    if config.BOUNDSCHECK:
+        count = I64(count) if isinstance(count, int) else count
+        last = builder.sub(builder.extract_value(span, 1), count)
+        outside = builder.or_(builder.icmp_signed("<", index, I64(0)), builder.icmp_signed(">", index, last))
+        with builder.if_then(outside):
+            call_llvm(builder, "abort", ir.VoidType())
+    offset = builder.mul(index, I64(span_type.itemsize), flags=["nsw"])
+    return builder.gep(builder.extract_value(span, 0), [offset], inbounds=True)
+
+
+def _item_type(span: SpanType) -> types.Type:
+    return _stored_type(Field("struct" if issubclass(span.item, Struct) else "scalar", span.item))
+
+
+@type_callable(operator.getitem)
+def _type_getitem(_: Any) -> Any:
+    def typer(span: Any, index: Any) -> Any:
+        if isinstance(span, SpanType):
+            return span if isinstance(index, types.SliceType) else _widened(_item_type(span))
+
+    return typer
+
+
+type_callable(operator.setitem)(
+    lambda _: lambda span, index, item: types.none if isinstance(span, SpanType) else None
+)
+type_callable(len)(lambda _: lambda span: types.int64 if isinstance(span, SpanType) else None)
+lower_builtin(len, SpanType)(lambda context, builder, signature, spans: builder.extract_value(spans[0], 1))
+
+
+def _indexed(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, types.Type]:
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return item_pointer(builder, signature.args[0], arguments[0], index), _item_type(signature.args[0])
+
+
+@lower_builtin(operator.getitem, SpanType, types.Integer)
+def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, stored = _indexed(context, builder, signature, arguments)
+    return pointer if isinstance(stored, StructType) else _read(context, builder, pointer, stored)
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
+def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, stored = _indexed(context, builder, signature, arguments)
+    if isinstance(stored, StructType):
+        cgutils.raw_memmove(builder, pointer, arguments[2], I64(1), signature.args[0].itemsize)
+    else:
+        _write(context, builder, pointer, stored, arguments[2], signature.args[2])
+    return context.get_dummy_value()
+
+
+@lower_builtin(operator.getitem, SpanType, types.SliceType)
+def _get_slice(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    span, bounds = arguments[0], context.make_helper(builder, signature.args[1], arguments[1])
+    stop = call_llvm(builder, "llvm.smin.i64", I64, bounds.stop, builder.extract_value(span, 1))
+    start = item_pointer(builder, signature.args[0], span, bounds.start, count=0)
+    return builder.insert_value(builder.insert_value(span, start, 0), builder.sub(stop, bounds.start), 1)
+
+
+@primitive
+def run(_: Any, kernel: Any, struct: Any) -> Any:
+    """Call the kernel whose address a struct holds. Each is compiled apart, and only if a fit needs it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
+        builder.call(function, arguments[1:])
+        return context.get_dummy_value()
+
+    return types.none(kernel, struct), emit
+
+
+def _word_pointer(builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(
+        item_pointer(builder, signature.args[0], arguments[0], arguments[1], 4), I32.as_pointer()
+    )
+
+
+@primitive
+def read_four(_: Any, span: Any, offset: Any) -> Any:
+    """Four bytes from any offset, as one little-endian number."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.load(_word_pointer(builder, signature, arguments), align=1), I64)
+
+    return types.int64(span, types.int64), emit
+
+
+@primitive
+def write_four(_: Any, span: Any, offset: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(builder.trunc(arguments[2], I32), _word_pointer(builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64, types.int64), emit
+
+
+@primitive
+def bit_count(_: Any, number: Any) -> Any:
+    return types.int64(types.int64), lambda c, builder, s, x: call_llvm(builder, "llvm.ctpop.i64", I64, *x)

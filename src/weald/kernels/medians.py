@@ -1,0 +1,115 @@
+"""Absolute error, which needs medians where other criteria need only sums.
+
+The node's rows are linked in order of their target. Taking them out one at a time moves the median only
+a step or so, which gives the loss on one side of every cut in one pass.
+"""
+
+import numpy as np
+
+from weald.kernels.candidates import draw_cut, make_room
+from weald.kernels.criteria import LEFT_MEDIAN_PLANE, LOSS_PLANE, RIGHT_MEDIAN_PLANE, unmarked
+from weald.kernels.gathering import find_range
+from weald.kernels.layouts.growing import Column, Grower, Sample
+from weald.kernels.lowering import compiled, inlined
+from weald.kernels.sorting import sort_stably
+from weald.kernels.summaries import values
+
+_COUNT_PLANE = 2
+_NEARLY_HALF, _JUST_OVER_HALF = 0.5 - 1e-13, 0.5 + 1e-13  # Fractional weights add up with rounding.
+
+
+@compiled
+def summarise(g: Grower) -> None:
+    """The payload holds each target's ranks after the targets. Places count from 1, between two sentinels."""
+    values(g)
+    g.count_plane = _COUNT_PLANE
+    size, sample, medians, loss = g.whole.size, g.whole, g.medians, 0.0
+    for output in range(g.width):
+        observed = g.payload[(1 + output) * g.list_length :]
+        for j in range(size):
+            sample.ranks[j] = int(g.payload[(1 + g.width + output) * g.list_length + j])
+        find_range(sample)
+        sort_stably(g.ranker, sample.ranks, size, sample.low, sample.high)
+        first = output * (size + 2)
+        targets, weights = medians.targets[first:], medians.weights[first:]
+        middle, before = 1, 0.0
+        for place in range(1, size + 1):
+            j = g.ranker.order[place - 1]
+            medians.places[first + j] = place
+            targets[place], weights[place] = observed[j], unmarked(g.payload[j], g.rounder)
+        while middle < size and before + weights[middle] < g.weight * _NEARLY_HALF:
+            middle, before = middle + 1, before + weights[middle]
+        tied = middle < size and before + weights[middle] <= g.weight * _JUST_OVER_HALF
+        median = g.means[output] = (targets[middle] + targets[middle + tied]) / 2
+        for place in range(1, size + 1):
+            targets[place] -= median
+            loss += weights[place] * abs(targets[place])
+    g.impurity = loss / (g.weight * g.n_outputs)
+
+
+@compiled
+def _shrink(g: Grower, output: int, at: int, from_left: bool) -> None:
+    """Remove rows from one end of the column's order, noting the loss and median of those that remain."""
+    size, medians, order = g.whole.size, g.medians, g.ranker.order
+    first = output * (size + 2)
+    targets, weights, places = medians.targets[first:], medians.weights[first:], medians.places[first:]
+    following, preceding = medians.next, medians.previous
+    losses = g.left[LOSS_PLANE * g.stride + at :]
+    found = g.left[(RIGHT_MEDIAN_PLANE if from_left else LEFT_MEDIAN_PLANE) * g.stride + at :]
+    weight, weighted = g.weight, 0.0
+    for place in range(1, size + 1):
+        following[place], preceding[place] = place + 1, place - 1
+        weighted += weights[place] * targets[place]
+    middle, weight_before, weighted_before = 1, 0.0, 0.0
+    for removed in range(size - 1):
+        cut = removed if from_left else size - 2 - removed
+        place = places[order[cut + 1 - from_left]]
+        lost = weights[place] * (place < middle)
+        weight_before, weighted_before = weight_before - lost, weighted_before - lost * targets[place]
+        weight, weighted = weight - weights[place], weighted - weights[place] * targets[place]
+        following[preceding[place]], preceding[following[place]] = following[place], preceding[place]
+        middle = following[place] if place == middle else middle
+        while middle > size or (weight_before >= weight * _NEARLY_HALF and preceding[middle] > 0):
+            middle = preceding[middle]
+            weight_before -= weights[middle]
+            weighted_before -= weights[middle] * targets[middle]
+        while weight_before + weights[middle] < weight * _NEARLY_HALF and following[middle] <= size:
+            weight_before += weights[middle]
+            weighted_before += weights[middle] * targets[middle]
+            middle = following[middle]
+        losses[cut] += weighted - 2 * weighted_before + targets[middle] * (2 * weight_before - weight)
+        if g.monotonic:
+            tied = weight_before + weights[middle] <= weight * _JUST_OVER_HALF and following[middle] <= size
+            found[cut] = g.means[0] + (targets[middle] + targets[following[middle] if tied else middle]) / 2
+
+
+@compiled
+def _add_sorted(g: Grower, sample: Sample, aspect: int, only_cut: int) -> int:
+    """Add a candidate between each two rows in the column's order. Those that are no cut lose infinitely."""
+    size, ranks, order = sample.size, sample.ranks, g.ranker.order
+    sort_stably(g.ranker, ranks, size, sample.low, sample.high)
+    at, tally = make_room(g, size), 0.0
+    for cut in range(size - 1):
+        rank, next_rank = ranks[order[cut]], ranks[order[cut + 1]]
+        allowed = rank < next_rank if only_cut < 0 else rank <= only_cut < next_rank
+        tally += g.payload[order[cut]]
+        g.left[at + cut], g.left[_COUNT_PLANE * g.stride + at + cut] = tally, cut + 1
+        g.left[LOSS_PLANE * g.stride + at + cut] = 0.0 if allowed else np.inf
+        g.cuts[at + cut], g.aspects[at + cut] = rank, aspect
+    for output in range(g.width):
+        _shrink(g, output, at, True)
+        _shrink(g, output, at, False)
+    g.n_candidates = at + size - 1
+    return at
+
+
+@inlined
+def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+    _add_sorted(g, sample, aspect, -1)
+
+
+@inlined
+def propose_drawn(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+    cut, threshold = draw_cut(g, column, sample, aspect, 0)
+    for at in range(_add_sorted(g, sample, aspect, cut), g.n_candidates):
+        g.thresholds[at] = threshold

@@ -1,0 +1,105 @@
+"""The row lists: filling them for a tree, and dividing them at each split.
+
+A node is a range of a list of rows, with each row's tally and targets alongside. A split writes the
+range into the other of two lists, left rows first and each side in its old order:
+
+    list 0   a b c d e        b and e go left
+    list 1   b e | a c d      the children's own splits write back into list 0
+"""
+
+from weald.kernels.gathering import rank_at
+from weald.kernels.lanes import LANES, count_true, counting_from, load, store_chosen
+from weald.kernels.layouts.growing import ROW_MARK, Grower
+from weald.kernels.lowering import compiled, inlined, write_four
+from weald.kernels.structs import Floats, Ints
+
+
+@compiled
+def _balance_classes(g: Grower, size: int) -> None:
+    """Give each class that was drawn the same weight in this bag, for each output."""
+    counts, draws, rows = g.bag.counts, g.class_draws, g.row_lists
+    for output in range(len(g.balance_labels) // len(counts)):
+        labels, n_drawn, n_classes = g.balance_labels[output * len(counts) :], 0, 0
+        for label in range(len(draws)):
+            draws[label] = 0.0
+        for j in range(size):
+            n_classes += draws[labels[rows[j]]] == 0
+            n_drawn += counts[rows[j]]
+            draws[labels[rows[j]]] += counts[rows[j]]
+        for j in range(size):
+            g.payloads[j] *= n_drawn / (n_classes * draws[labels[rows[j]]])
+
+
+@compiled
+def list_bag(g: Grower) -> int:
+    """Fill the first list with the bag's distinct rows, and return how many there are."""
+    counts, weights, row_order, rows, tallies = (
+        g.bag.counts,
+        g.row_weights,
+        g.row_order,
+        g.row_lists,
+        g.payloads,
+    )
+    size, mark = 0, ROW_MARK * g.marked
+    for place in range(len(counts)):
+        row = row_order[place] if len(row_order) else place
+        weight = counts[row] * (weights[row] if len(weights) else 1.0)
+        rows[size], tallies[size] = row, weight + mark
+        size += weight > 0
+    for target in range(g.n_targets):
+        source, listed = g.targets[target * len(counts) :], g.payloads[(1 + target) * g.list_length :]
+        for j in range(size):
+            listed[j] = source[rows[j]]
+    _balance_classes(g, size)
+    return size
+
+
+@inlined
+def node_lists(g: Grower, side: int) -> tuple[Ints, Floats]:
+    """The current node's rows and payload in one of the two lists."""
+    first = side * g.list_length
+    return g.row_lists[first + g.task.start :], g.payloads[first * (1 + g.n_targets) + g.task.start :]
+
+
+@inlined
+def partition(g: Grower) -> None:
+    task, ranks, rows, payload = g.task, g.whole.ranks, g.rows, g.payload
+    new_rows, new_payload = node_lists(g, 1 - task.side)
+    size, cut, left, right, length, n_targets = (
+        task.size,
+        task.cut,
+        0,
+        task.n_left,
+        g.list_length,
+        g.n_targets,
+    )
+    for j in range(0, size, LANES):
+        inside = counting_from(j) < size
+        goes_left = inside & (load(ranks, j) <= cut)
+        goes_right = inside ^ goes_left
+        store_chosen(new_rows, left, load(rows, j), goes_left)
+        store_chosen(new_rows, right, load(rows, j), goes_right)
+        for plane in range(1 + n_targets):
+            numbers = load(payload, plane * length + j)
+            store_chosen(new_payload, plane * length + left, numbers, goes_left)
+            store_chosen(new_payload, plane * length + right, numbers, goes_right)
+        left, right = left + count_true(goes_left), right + count_true(goes_right)
+
+
+@compiled
+def copy_to_next_block(g: Grower) -> None:
+    """Copy the node's ranks side by side, so that its whole subtree reads them from the cache."""
+    task, rows, size = g.task, g.rows, g.task.size
+    task.block += 1
+    for place in range(task.n_constant, g.tree_features):
+        column = g.columns[g.order[place]]
+        source, size_shift, copy = (
+            column.ranks,
+            column.size_shift,
+            g.blocks[task.block].columns[g.order[place]].ranks,
+        )
+        for j in range(size):
+            write_four(copy, j << size_shift, rank_at(source, size_shift, rows[j]))
+    for j in range(size):
+        rows[j] = j
+    g.columns = g.blocks[task.block].columns

@@ -1,0 +1,164 @@
+"""Kernels that find a node's best split, and leave the winning column's ranks in the whole sample."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from weald.kernels.candidates import between, bin_shift, propose_best, propose_drawn
+from weald.kernels.gathering import (
+    gather_dense,
+    gather_listed,
+    gather_sparse,
+    neighbours,
+    replace_rank,
+    take_part,
+)
+from weald.kernels.lanes import LANES, count_true, counting_from, load, store_chosen
+from weald.kernels.layouts.growing import ASPECT_BITS, COARSE, GAPS_LEFT, GAPS_RIGHT, Column, Grower, Sample
+from weald.kernels.lowering import compiled, inlined, run
+from weald.kernels.medians import propose_best as propose_best_medians
+from weald.kernels.medians import propose_drawn as propose_drawn_medians
+from weald.kernels.randomness import advanced, below, shuffle_in
+from weald.kernels.structs import Kernel
+
+Propose = Callable[[Grower, Column, Sample, int], None]
+Gather = Callable[[Grower, Column], Sample]
+
+
+@compiled
+def _move_gaps_right(sample: Sample) -> None:
+    sample.low, sample.high = neighbours(sample, 0)[1], sample.high + 1
+    replace_rank(sample, 0, sample.high)
+
+
+@compiled
+def _move_gaps_left(sample: Sample) -> None:
+    """From the right, to join the lowest rank."""
+    replace_rank(sample, sample.high, sample.low)
+    sample.high -= 1
+
+
+@inlined
+def _count_fresh_draws(g: Grower) -> int:
+    """How many of `max_features` draws miss the known constants, which use up draws as in scikit-learn."""
+    n_known, n_columns, state = g.task.n_constant, g.tree_features, g.random
+    if n_known == 0 or g.max_features >= n_columns:
+        return g.max_features
+    for drawn in range(g.max_features):
+        state = advanced(state)
+        n_known -= below(state, n_columns - drawn) < n_known
+    g.random = state
+    return g.max_features - (g.task.n_constant - n_known)
+
+
+@compiled
+def _refine(g: Grower, column: Column) -> None:
+    """Search the bins on either side of the winning edge at full resolution."""
+    task, whole, picked, picked_ranks = g.task, g.whole, g.picked, g.ranker.order
+    in_bin = (1 << bin_shift(g, whole)) - 1
+    under, over = neighbours(whole, task.cut)
+    low, high = (
+        under - ((under - whole.low) & in_bin),
+        min(whole.low + ((over - whole.low) | in_bin), whole.high),
+    )
+    count = 0
+    for j in range(0, whole.size, LANES):
+        ranks = load(whole.ranks, j)
+        near = (ranks >= low) & (ranks <= high) & (counting_from(j) < whole.size)
+        store_chosen(picked, count, counting_from(j), near)
+        store_chosen(picked_ranks, count, ranks, near)
+        count += count_true(near)
+    if count > 2:
+        part = take_part(g, picked_ranks, count, g.best_left, task.cut, low - 1)
+        g.binning = False
+        propose_best(g, column, part, task.aspect & ~COARSE)
+        run(g.pick, g)
+
+
+@inlined
+def _place_midpoint(g: Grower, column: Column) -> None:
+    task = g.task
+    under, over = neighbours(g.whole, task.cut)
+    if task.aspect & GAPS_RIGHT and over == g.whole.high:
+        task.threshold = np.inf
+    else:
+        task.threshold = between(column.values[under], column.values[over], 0.5)
+
+
+@inlined
+def _mark_positions(g: Grower, inside: bool) -> None:
+    rows, positions = g.rows, g.positions
+    for j in range(g.whole.size if len(positions) else 0):
+        positions[rows[j]] = j if inside else -1
+
+
+def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kernel:
+    drawn, bins = propose in (propose_drawn, propose_drawn_medians), propose is propose_best
+
+    @inlined
+    def try_column(g: Grower, index: int) -> bool:
+        """Propose a column's cuts, with its gaps on either side. False if it is constant."""
+        column = g.columns[index]
+        sample = gather_some(g, column)
+        if sample.low == sample.high:
+            return False
+        aspect = (index << ASPECT_BITS) | column.direction
+        if column.has_gaps and sample.low == 0:
+            _move_gaps_right(sample)
+            aspect |= GAPS_RIGHT
+        while True:
+            propose(g, column, sample, aspect)
+            if not aspect & GAPS_RIGHT or sample.high - sample.low == 1:
+                return True
+            _move_gaps_left(sample)
+            aspect ^= GAPS_RIGHT | GAPS_LEFT
+
+    @compiled
+    def try_columns(g: Grower) -> None:
+        """Draw columns, and draw on if all so far were constant. Those move to the front of `order`."""
+        task, order = g.task, g.order
+        place, enough = task.n_constant, task.n_constant + _count_fresh_draws(g)
+        if task.size == 2 and not g.monotonic:  # Every column that can split two rows does it equally well.
+            enough = 0
+        while place < g.tree_features and (place < enough or place == task.n_constant):
+            g.random = advanced(g.random)
+            index = shuffle_in(g.random, order, place, g.tree_features)
+            if not try_column(g, index):
+                order[place], order[task.n_constant] = order[task.n_constant], index
+                task.n_constant += 1
+            place += 1
+        run(g.pick, g)
+
+    @compiled
+    def search(g: Grower) -> None:
+        task = g.task
+        _mark_positions(g, True)
+        g.binning, g.binned = bins and g.max_bins > 0, False
+        try_columns(g)
+        if task.aspect < 0 and g.binned:  # The limits may allow a cut inside a bin, though none at an edge.
+            g.binning = False
+            try_columns(g)
+        if task.aspect >= 0:
+            column = g.columns[task.aspect >> ASPECT_BITS]
+            gather_all(g, column)
+            if task.aspect & (GAPS_RIGHT | GAPS_LEFT):
+                _move_gaps_right(g.whole)
+            if task.aspect & GAPS_LEFT:
+                _move_gaps_left(g.whole)
+            if bins and task.aspect & COARSE:
+                _refine(g, column)
+            if not drawn:
+                _place_midpoint(g, column)
+        _mark_positions(g, False)
+
+    return search
+
+
+best = _searcher(propose_best, gather_dense, gather_dense)
+drawn = _searcher(propose_drawn, gather_dense, gather_dense)
+best_sparse = _searcher(propose_best, gather_listed, gather_sparse)
+drawn_sparse = _searcher(propose_drawn, gather_listed, gather_sparse)
+best_medians = _searcher(propose_best_medians, gather_dense, gather_dense)
+drawn_medians = _searcher(propose_drawn_medians, gather_dense, gather_dense)
+best_medians_sparse = _searcher(propose_best_medians, gather_sparse, gather_sparse)
+drawn_medians_sparse = _searcher(propose_drawn_medians, gather_sparse, gather_sparse)

@@ -1,0 +1,105 @@
+"""Plain memory shared by Python and the kernels.
+
+Every kernel takes one pointer to a struct. Arrays appear in it as spans, an address and a length, so
+that calls cost no reference counts, indexing needs no wraparound, and a kernel has one signature.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, TypeVar, get_args, get_origin, overload
+
+import numpy as np
+
+Item = TypeVar("Item")
+
+
+class Span(Protocol[Item]):
+    """A contiguous array as kernels see it. Whole numbers of any width read as int64."""
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Span[Item]": ...
+    def __setitem__(self, index: int, item: Item) -> None: ...
+    def __len__(self) -> int: ...
+
+
+Bytes = Annotated[Span[int], np.uint8]
+Ints = Annotated[Span[int], np.int32]
+Longs = Annotated[Span[int], np.int64]
+Words = Annotated[Span[Any], np.uint64]
+Floats = Annotated[Span[float], np.float64]
+Int = Annotated[int, np.int32]
+Word = Annotated[Any, np.uint64]
+Kernel = Callable[[Any], None]
+
+SPAN = np.dtype([("address", np.uintp), ("length", np.int64)])
+_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
+
+
+class Field(NamedTuple):
+    """How a field is stored: a "scalar", a "span", or the address of a "struct" or a "kernel"."""
+
+    kind: str
+    item: Any = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype({"scalar": self.item, "span": SPAN}.get(self.kind, np.uintp))
+
+
+def _field(annotation: Any) -> Field:
+    if annotation == Kernel:
+        return Field("kernel")
+    if get_origin(annotation) is Span:
+        return Field("span", get_args(annotation)[0])
+    if get_origin(annotation) is Annotated:
+        base, item = get_args(annotation)
+        return Field("span" if get_origin(base) is Span else "scalar", item)
+    if annotation in _SCALARS:
+        return Field("scalar", _SCALARS[annotation])
+    return Field("struct", annotation)
+
+
+def address_of(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class Struct:
+    """Subclasses declare fields by annotation. An instance starts as zeros and keeps its arrays alive."""
+
+    fields: ClassVar[dict[str, Field]]
+    dtype: ClassVar[np.dtype]
+
+    def __init_subclass__(cls) -> None:
+        cls.fields = {name: _field(annotation) for name, annotation in cls.__annotations__.items()}
+        cls.dtype = np.dtype([(name, field.dtype) for name, field in cls.fields.items()], align=True)
+
+    def __init__(self, **values: Any) -> None:
+        memory = np.zeros(1, self.dtype)
+        self.__dict__.update(_record=memory[0], address=address_of(memory), _alive={})
+        self.set(**values)
+
+    def set(self, **values: Any) -> None:
+        for name, value in values.items():
+            kind, item = self.fields[name]
+            self._alive[name] = value
+            if kind == "span":
+                expected = item.dtype if issubclass(item, Struct) else item
+                if value.dtype != expected or not value.flags.c_contiguous:
+                    raise TypeError(f"{type(self).__name__}.{name} needs a contiguous array of {expected}.")
+                value = (address_of(value), value.size)
+            elif kind != "scalar":
+                value = value.address
+            self._record[name] = value
+
+    def keep_alive(self, arrays: list[np.ndarray]) -> None:
+        """Hold arrays whose addresses were written into a span of structs."""
+        self._alive[""] = arrays
+
+    def get(self, name: str) -> Any:
+        """A scalar as the kernels left it, or whatever else was set."""
+        return self._record[name] if self.fields[name].kind == "scalar" else self._alive[name]
+
+    _record: np.void
+    _alive: dict[str, Any]
+    address: int

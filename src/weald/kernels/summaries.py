@@ -1,0 +1,162 @@
+"""Kernels that sum up a node: its planes, their totals, its value and its impurity."""
+
+from weald.kernels.criteria import LOG_TWO, log_lanes, unmarked, x_log_x
+from weald.kernels.lanes import LANES, count_true, counting_from, interleave, load, splat, store, total, where
+from weald.kernels.layouts.growing import Grower
+from weald.kernels.lowering import compiled, inlined
+
+
+@inlined
+def _add_run(g: Grower, first: int, length: int, offset: int) -> None:
+    run = g.whole.runs[g.n_runs]
+    run.first, run.length, run.offset = first, length, offset
+    g.n_runs += 1
+
+
+@compiled
+def _count_in_own_plane(g: Grower, offset: int) -> None:
+    size = g.whole.size
+    g.count_plane = 2 * g.n_runs
+    g.totals[g.count_plane], g.totals[g.count_plane + 1] = size, 0.0
+    for j in range(size):
+        g.pairs[offset + 2 * j], g.pairs[offset + 2 * j + 1] = 1.0, 0.0
+    _add_run(g, 0, size, offset)
+
+
+@compiled
+def _add_target_plane(g: Grower, target: int, plane: int, squared: bool) -> float:
+    """Add a further plane, of one target or its square, and return the target's sum of squares."""
+    size, tallies, targets = g.whole.size, g.payload, g.payload[(1 + target) * g.list_length :]
+    offset = (plane >> 1) * 2 * size
+    if plane & 1 == 0:
+        _add_run(g, 0, size, offset)
+        g.totals[plane + 1] = 0.0
+    origin = targets[0] if g.centred else 0.0
+    weighted = squares = 0.0
+    for j in range(size):
+        term = unmarked(tallies[j], g.rounder) * (targets[j] - origin)
+        square = term * (targets[j] - origin)
+        weighted, squares = weighted + term, squares + square
+        g.pairs[offset + 2 * j + 1] = 0.0
+        g.pairs[offset + 2 * j + (plane & 1)] = square if squared else term
+        g.pure &= targets[j] == targets[0]
+    g.totals[plane], g.means[target] = squares if squared else weighted, origin + weighted / g.weight
+    return squares - weighted * weighted / g.weight
+
+
+@inlined
+def _sum_first_target(g: Grower) -> float:
+    """Plane 0 is the tally and plane 1 the first target. Returns that target's sum of squares.
+
+    Targets are measured from the first row's, which keeps their differences exact however far they
+    lie from zero, and makes a pure node's mean exactly that value.
+    """
+    size, tallies, targets, pairs = g.whole.size, g.payload, g.payload[g.list_length :], g.pairs
+    first, rounder = targets[0], g.rounder
+    origin = first if g.centred else 0.0
+    tally = weighted = squares = splat(0.0)
+    n_different = 0
+    for j in range(0, size, LANES):
+        inside = counting_from(j) < size
+        row_tally, target = where(inside, load(tallies, j), 0.0), where(inside, load(targets, j), first)
+        term = unmarked(row_tally, rounder) * (target - origin)
+        front, back = interleave(row_tally, term)
+        store(pairs, 2 * j, front)
+        store(pairs, 2 * j + LANES, back)
+        tally, weighted, squares = tally + row_tally, weighted + term, squares + term * (target - origin)
+        n_different += count_true(target != first)
+    weight, target_sum = unmarked(total(tally), rounder), total(weighted)
+    g.totals[0], g.totals[1] = total(tally), target_sum
+    g.weight, g.origin, g.pure = weight, origin, n_different == 0
+    g.means[0] = origin + target_sum / weight if n_different else first
+    g.n_runs = 0
+    _add_run(g, 0, size, 0)
+    return total(squares) - target_sum * target_sum / weight
+
+
+@inlined
+def values(g: Grower) -> None:
+    """For squared error, and for Gini on several outputs, whose targets are one-hot."""
+    squares = _sum_first_target(g)
+    for target in range(1, g.width):
+        squares += _add_target_plane(g, target, target + 1, False)
+    g.n_planes = g.width + 1
+    g.impurity = max(squares, 0.0) / (g.weight * g.n_outputs)
+    if not g.marked:
+        _count_in_own_plane(g, g.n_runs * 2 * g.whole.size)
+
+
+@compiled
+def deviations(g: Grower) -> None:
+    """One target, and its square as plane 2."""
+    g.impurity = max(_sum_first_target(g), 0.0) / g.weight
+    _add_target_plane(g, 0, 2, True)
+    g.n_planes = 2
+    if not g.marked:
+        _count_in_own_plane(g, g.n_runs * 2 * g.whole.size)
+
+
+@compiled
+def counts(g: Grower) -> None:
+    """Impurity is half the Poisson deviance."""
+    values(g)
+    size, deviance = g.whole.size, splat(0.0)
+    for target in range(g.width):
+        mean = g.means[target]
+        for j in range(0, size if mean > 0 else 0, LANES):
+            observed = load(g.payload, (1 + target) * g.list_length + j)
+            term = unmarked(load(g.payload, j), g.rounder) * mean * x_log_x(observed / mean)
+            deviance += where(counting_from(j) < size, term, 0.0)
+    g.impurity = max(total(deviance), 0.0) / (g.weight * g.n_outputs)
+
+
+@inlined
+def classes(g: Grower) -> None:
+    """A plane for each class present, holding its rows' tallies. Impurity is Gini's."""
+    size, tallies, labels, pairs = g.whole.size, g.payload, g.payload[g.list_length :], g.pairs
+    plane = j = g.n_runs = 0
+    weight = squares = 0.0
+    while j < size:
+        label, odd, tally, n_same = labels[j], plane & 1, splat(0.0), LANES
+        if not odd:
+            _add_run(g, j, 0, 2 * j)
+        while n_same == LANES:
+            same = (load(labels, j) == label) & (counting_from(j) < size)
+            row_tally = where(same, load(tallies, j), 0.0)
+            front, back = interleave(row_tally * (1 - odd), row_tally * odd)
+            store(pairs, 2 * j, front)
+            store(pairs, 2 * j + LANES, back)
+            tally, n_same = tally + row_tally, count_true(same)
+            j += n_same
+        run = g.whole.runs[plane >> 1]
+        run.length = j - run.first
+        g.classes[plane], g.totals[plane], g.totals[plane + 1] = int(label), total(tally), 0.0
+        class_weight = unmarked(total(tally), g.rounder)
+        weight, squares = weight + class_weight, squares + class_weight * class_weight
+        plane += 1
+    g.n_planes, g.weight, g.pure = plane, weight, plane == 1
+    g.impurity = 1.0 - squares / (weight * weight)
+    g.means[0] = g.classes[plane - 1] * class_weight / weight  # The second class's share, if there are two.
+    if not g.marked:
+        _count_in_own_plane(g, 2 * size)
+
+
+@inlined
+def _set_entropy(g: Grower, first_plane: int, rounder: float) -> None:
+    nats = splat(0.0)
+    for plane in range(first_plane, g.n_planes, LANES):
+        share = unmarked(load(g.totals, plane), rounder) / g.weight
+        nats -= where((counting_from(plane) < g.n_planes) & (share > 0.0), share * log_lanes(share), 0.0)
+    g.impurity = total(nats) / (LOG_TWO * g.n_outputs)
+
+
+@compiled
+def class_entropy(g: Grower) -> None:
+    classes(g)
+    _set_entropy(g, 0, g.rounder)
+
+
+@compiled
+def one_hot_entropy(g: Grower) -> None:
+    values(g)
+    _set_entropy(g, 1, 0.0)

@@ -1,0 +1,49 @@
+"""The one fitted form: link(intercept + weighted forests), over one schema."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from weald.forest.forest import Forest
+from weald.model.outputs import Identity, Link, Outputs
+from weald.tables.features import Features
+from weald.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A plain forest is the case of one forest of weight 1, and no intercept."""
+
+    schema: Schema
+    outputs: Outputs
+    forests: tuple[Forest, ...]
+    weights: tuple[float, ...] = (1.0,)
+    intercept: np.ndarray | None = None  # (width,)
+    link: Link = field(default_factory=Identity)
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
+
+    def score(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """Before the link: (rows, width)."""
+        scores = self.intercept
+        for weight, forest in zip(self.weights, self.forests, strict=True):
+            term = forest.predict(features, n_jobs)
+            term = term if weight == 1.0 else weight * term
+            scores = term if scores is None else scores + term
+        assert scores is not None
+        return scores
+
+    def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """Numbers in the target's own units, or labels."""
+        return self.outputs.decide(self.link(self.score(features, n_jobs)))
+
+    def probabilities(self, features: Features, n_jobs: int | None = None) -> list[np.ndarray]:
+        """For each output, (rows, classes)."""
+        return self.outputs.probabilities(self.link(self.score(features, n_jobs)))
+
+    def importances(self, n_jobs: int | None = None) -> np.ndarray:
+        """Each of the user's columns' share of the decrease in impurity."""
+        pairs = zip(self.weights, self.forests, strict=True)
+        shares = sum(abs(weight) * forest.importances(n_jobs) for weight, forest in pairs)
+        by_column = np.bincount(self.schema.sources, shares, self.schema.n_columns)
+        return by_column / (by_column.sum() or 1.0)
