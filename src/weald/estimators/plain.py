@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
 from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
 from weald.estimators.parameters import FORMS, one_of, root_seed, sampling_of, settings_of
+from weald.estimators.structure import path_matrix
 from weald.estimators.targets import (
     check_counts,
     read_labels,
@@ -17,8 +19,10 @@ from weald.estimators.targets import (
     take_logs,
     with_class_weights,
 )
+from weald.estimators.trees import FittedTree, trees_of, with_trees
 from weald.forest.forest import Forest
 from weald.forest.growth import grow_trees
+from weald.forest.paths import leaves_in_preorder
 from weald.forest.ranks import rank_table
 from weald.forest.settings import Sampling, Settings, Targets, draw_bag, tree_seeds
 from weald.forest.threads import thread_count
@@ -151,6 +155,32 @@ class PlainForest(Estimator):
         return model.outputs.decide(
             model.link(model.forests[0].predict_trees(model.schema.encode(X), self.n_jobs))
         )
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches in each tree: (rows, trees)."""
+        model = self._model
+        return leaves_in_preorder(model.forests[0], model.schema.encode(X), self.n_jobs)
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """A sparse matrix marking the nodes that each row passes, and the column where each tree starts."""
+        forest = self._model.forests[0]
+        paths = [
+            path_matrix(ends, forest.outline(index).rights) for index, ends in enumerate(self.apply(X).T)
+        ]
+        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @property
+    def estimators_(self) -> list[FittedTree]:
+        """The trees. Assigning a list of trees replaces them."""
+        return trees_of(self._model)
+
+    @estimators_.setter
+    def estimators_(self, trees: list[FittedTree]) -> None:
+        own = {id(tree.nodes) for tree in self._model.forests[0].trees}
+        self.model_ = with_trees(self._model, trees)
+        all_own = all(id(tree.nodes) in own for tree in self.model_.forests[0].trees)
+        for name in _OUT_OF_BAG if all_own else (*_OUT_OF_BAG, "_sampling_used"):
+            self.__dict__.pop(name, None)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

@@ -1,0 +1,85 @@
+"""A tree as scikit-learn's parallel arrays, for code that walks `tree_`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+
+from weald.forest.outline import LEAF, impurity_decreases
+from weald.forest.paths import depths_of, leaves_in_preorder, paths_to
+from weald.model.model import Model
+from weald.tables.features import column_of
+
+_UNDEFINED = -2  # A leaf's feature and threshold.
+
+
+def path_matrix(leaves: np.ndarray, rights: np.ndarray) -> Any:
+    """Rows by nodes, with a 1 for each node on the way to a row's leaf."""
+    nodes, bounds = paths_to(leaves, rights)
+    kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    return kind((np.ones(len(nodes), np.intp), nodes, bounds), shape=(len(leaves), len(rights)))
+
+
+class TreeStructure:
+    """Read-only arrays with an entry for each node, in preorder.
+
+    `feature` and `threshold` refer to the columns of `transform(X)`. For a table of numbers those are X's.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._forest = model, model.forests[0]
+        shape, outputs = self._forest.outline(0), model.outputs
+        is_split = shape.features != LEAF
+        self.node_count = self.capacity = len(is_split)
+        self.n_leaves, self.max_depth = int((~is_split).sum()), int(depths_of(shape.rights).max())
+        self.n_features, self.n_outputs = model.schema.n_features, len(outputs.names)
+        self.n_classes = np.array(outputs.n_classes or (1,) * self.n_outputs, np.intp)
+        self.max_n_classes = int(self.n_classes.max())
+        self.children_left = np.where(is_split, np.arange(1, self.node_count + 1), LEAF)
+        self.children_right = shape.rights
+        self.feature = np.where(is_split, shape.features, _UNDEFINED)
+        self.threshold = np.where(is_split, shape.thresholds, _UNDEFINED)
+        self.missing_go_to_left = shape.gaps_left.astype(np.uint8)
+        self.impurity, self.n_node_samples = shape.impurities, shape.counts
+        self.weighted_n_node_samples = shape.weights
+        self.value = self._padded(model.link(shape.values))
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False  # An edit would not reach the tree that predicts.
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        """(nodes, outputs, most classes)."""
+        if not self._model.outputs.classes:
+            return values[..., None]
+        padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        for output, shares in enumerate(self._model.outputs.probabilities(values)):
+            padded[:, output, : shares.shape[1]] = shares
+        return padded
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The numbers that this tree's thresholds apply to: dates as their parts, and levels as ranks."""
+        features = self._model.schema.encode(X)
+        numbers = np.stack([column_of(features, index) for index in range(self.n_features)], 1, dtype=float)
+        for feature, first in self._forest.level_tables.tolist():
+            numbers[:, feature] = self._forest.trees[0].level_ranks[first + numbers[:, feature].astype(int)]
+        return numbers
+
+    def apply(self, X: Any) -> np.ndarray:
+        return leaves_in_preorder(self._forest, self._model.schema.encode(X), 1)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        return path_matrix(self.apply(X), self.children_right)
+
+    def predict(self, X: Any) -> np.ndarray:
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def compute_node_depths(self) -> np.ndarray:
+        """The root's is 1."""
+        return depths_of(self.children_right) + 1
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        tree, criterion = self._forest.trees[0], self._forest.criterion
+        decreases = impurity_decreases(tree, criterion, self.n_outputs, self.n_features)
+        return decreases / (decreases.sum() or 1.0) if normalize else decreases

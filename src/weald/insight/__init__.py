@@ -1,0 +1,1 @@
+"""Understanding a fitted model."""
