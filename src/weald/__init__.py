@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         RandomForestClassifier,
         RandomForestRegressor,
     )
+    from weald.estimators.saving import load
     from weald.tables.files import read_table
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "load",
     "read_table",
 ]
 
@@ -26,6 +28,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "load": "estimators.saving",
     "read_table": "tables.files",
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from weald.atomic import FilePath
 from weald.estimators.parameters import FORMS, Form, check_parameters
 from weald.model.model import Model
 
@@ -63,6 +64,12 @@ class Estimator(BaseEstimator):
         """The prediction for one row given by column name, without the cost of building a table."""
         model = self._model
         return model.predict(model.schema.encode_one(row)).tolist()[0]
+
+    def save(self, path: FilePath) -> None:
+        """Write the fitted model to one file, for `weald.load` and the command line."""
+        from weald.estimators.saving import save  # That module builds on this one.
+
+        save(self, path)
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -1,0 +1,116 @@
+"""Each field of `Model` as an entry of the manifest, and back.
+
+Writing is the same for all: see `describe`. To add a field, add to `_PARTS` a function that reads and
+checks it. To add a link, add one to `_LINKS`.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from weald.forest.forest import Forest
+from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES
+from weald.model.archive import Damaged, Writer
+from weald.model.model import Model
+from weald.model.outputs import Exp, Identity, Link, Outputs
+from weald.model.packing import Entry, pack_array
+from weald.model.tree_packing import pack_forest, read_forest
+from weald.tables.schema import Schema
+
+_TEXT_TYPES: dict[str, Any] = {"O": object, "T": np.dtypes.StringDType(), "U": str}
+_REQUIRED = ("schema", "outputs", "forests", "weights", "link")
+
+
+def describe(value: Any, writer: Writer) -> Any:
+    """Write the arrays within a value, and return the rest as JSON. A dataclass is its kind and fields."""
+    if isinstance(value, Schema):
+        return value.to_json()
+    if isinstance(value, Forest):
+        return pack_forest(value, writer)
+    if isinstance(value, np.ndarray) and value.dtype.kind in _TEXT_TYPES:
+        length = value.itemsize // 4 if value.dtype.kind == "U" else 0
+        writer.spend(4 * length * len(value))
+        return {"dtype": value.dtype.kind, "length": length, "texts": value.tolist()}
+    if isinstance(value, np.ndarray):
+        return pack_array(value, writer)
+    if isinstance(value, tuple | list):
+        return [describe(item, writer) for item in value]
+    if is_dataclass(value):
+        members = {field.name: describe(getattr(value, field.name), writer) for field in fields(value)}
+        return {"kind": type(value).__name__} | members
+    return value
+
+
+def describe_model(model: Model, writer: Writer) -> dict[str, Any]:
+    """A part that is None is left out, so that releases from before it can still read the file."""
+    manifest = {name: part for name, part in describe(model, writer).items() if part is not None}
+    unreadable = manifest.keys() - {"kind", *_REQUIRED, *_PARTS} | {manifest["link"]["kind"]} - _LINKS.keys()
+    if unreadable:
+        raise TypeError(f"A model file has no place for {', '.join(sorted(unreadable))}.")
+    return manifest
+
+
+def read_model(manifest: Entry) -> Model:
+    manifest["kind"].choice(("Model",))
+    for name in manifest.value.keys() - {"kind", *_REQUIRED, *_PARTS}:
+        raise Damaged(f"it has a part, {name[:40]!r}, that is unknown to this version of weald")
+    schema, outputs = _read_schema(manifest["schema"]), _read_outputs(manifest["outputs"])
+    forests = tuple(
+        read_forest(entry, schema.level_counts, outputs.width) for entry in manifest["forests"].items(1)
+    )
+    weights = tuple(entry.number() for entry in manifest["weights"].items(len(forests), len(forests)))
+    model = Model(schema, outputs, forests, weights)
+    for name, read in _PARTS.items():
+        if name in manifest.value or name in _REQUIRED:
+            model = replace(model, **{name: read(manifest[name], model)})
+    return model
+
+
+def _read_schema(entry: Entry) -> Schema:
+    try:
+        return Schema.from_json(entry.value)
+    except ValueError as error:
+        raise Damaged(f"its columns cannot be read ({error})") from None
+
+
+def _read_outputs(entry: Entry) -> Outputs:
+    names = tuple(name.of_type(str) for name in entry["names"].items(1))
+    classes = entry["classes"].items()
+    entry.require(len(classes) in (0, len(names)), "does not have classes for each output")
+    return Outputs(names, tuple(map(_read_labels, classes)))
+
+
+def _read_labels(entry: Entry) -> np.ndarray:
+    kind = entry["dtype"].of_type(str)
+    if kind in _TEXT_TYPES:
+        texts = [text.of_type(str) for text in entry["texts"].items(1, MAX_CLASSES)]
+        length = entry["length"].whole(max(map(len, texts)) if kind == "U" else 0, MAX_CELL_LENGTH)
+        entry.reader.spend(4 * length * len(texts))
+        try:
+            labels = np.array(texts, f"U{length}" if kind == "U" else _TEXT_TYPES[kind])
+        except UnicodeError:
+            raise Damaged(f"{entry.place} is not valid text") from None
+    else:
+        labels = entry.array((np.generic,), None)
+    entry.require(0 < len(labels) <= MAX_CLASSES, "has no labels, or too many")
+    entry.require((labels[:-1] < labels[1:]).all(), "is not sorted and distinct")
+    return labels
+
+
+def _read_exp(entry: Entry, model: Model) -> Exp:
+    entry.require(not model.outputs.classes, "is for regression")
+    return Exp(entry["offset"].number())
+
+
+# Each reader gets its entry, and the model as read so far.
+_LINKS: dict[str, Callable[[Entry, Model], Link]] = {
+    "Identity": lambda entry, model: Identity(),
+    "Exp": _read_exp,
+}
+_PARTS: dict[str, Callable[[Entry, Model], Any]] = {
+    "intercept": lambda entry, model: entry.floats(model.outputs.width),
+    "link": lambda entry, model: _LINKS[entry["kind"].choice(_LINKS)](entry, model),
+    "notes": lambda entry, model: entry.of_type(dict),
+}
