@@ -1,0 +1,99 @@
+"""Routing and averaging, against a walk down the outline."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.sparse import csc_array, csr_array
+from twins import Problem, leaves_of, mixed_columns, targets_for
+
+from weald.forest.outline import LEAF, preorder
+from weald.forest.settings import Sampling, Settings
+
+N_TREES = 7
+
+
+def table(seed, n_rows, categorical, gaps=0.1):
+    random = np.random.default_rng(seed)
+    X = np.column_stack([mixed_columns(random, n_rows, gaps), random.integers(0, [5, 31], (n_rows, 2))])
+    return X, np.array([0] * 7 + [4, 30]) * categorical  # The highest codes are the unseen levels.
+
+
+def grown(criterion="squared_error", n_classes=2, categorical=True, n_rows=300):
+    X, level_counts = table(0, n_rows, categorical)
+    X[:, 7:] %= [4, 30]
+    y = targets_for(np.random.default_rng(1), criterion, X, n_classes=n_classes)
+    problem = Problem(
+        X, y, Settings(criterion, min_split=n_rows // 30), None, Sampling(n_rows, n_rows), level_counts
+    )
+    return problem, problem.grow(N_TREES)
+
+
+def walked(forest, X):
+    """(rows, trees, width)"""
+    return np.stack([forest.outline(k).values[leaves_of(forest, k, X)] for k in range(N_TREES)], axis=1)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
+@pytest.mark.parametrize(("n_rows", "gaps"), [(1, 0.5), (2, 0.0), (257, 0.0), (5001, 0.1)])
+def test_rows_reach_the_leaves_that_the_outline_says(criterion, n_classes, n_rows, gaps):
+    (_, forest), (X, _) = grown(criterion, n_classes), table(2, n_rows, True, gaps)
+    expected = walked(forest, X)
+    for features in (X, np.asfortranarray(X), list(X.T), np.repeat(X, 2, axis=1)[:, ::2]):
+        np.testing.assert_array_equal(forest.predict_trees(features, 2), expected)
+        np.testing.assert_allclose(forest.predict(features, 2), expected.mean(axis=1), atol=1e-12)
+    np.testing.assert_array_equal(
+        forest.leaves(X)[:, 3], preorder(forest.trees[3].nodes)[leaves_of(forest, 3, X)]
+    )
+
+
+@pytest.mark.parametrize("layout", [csr_array, csc_array])
+def test_sparse_rows_go_where_dense_ones_do(layout):
+    (_, forest), (X, _) = grown(categorical=False), table(2, 900, False)
+    X[:600] = np.nan_to_num(X[:600])
+    np.testing.assert_array_equal(forest.predict(layout(X)), forest.predict(X))
+
+
+def test_a_value_on_the_threshold_goes_left():
+    forest = Problem(np.array([[0.0], [1.0]]), np.array([3.0, 4.0]), Settings()).grow()
+    X = np.array([[-np.inf], [0.5], [np.nextafter(0.5, 1)], [np.inf]])
+    assert forest.predict(X)[:, 0].tolist() == [3, 3, 4, 4]
+
+
+def test_single_rows_from_many_threads_equal_the_batch():
+    problem, forest = grown()
+    with ThreadPoolExecutor(4) as pool:
+        singles = list(pool.map(forest.predict, problem.X[:, None]))
+    np.testing.assert_array_equal(np.vstack(singles), forest.predict(problem.X))
+
+
+@pytest.mark.parametrize(("criterion", "n_rows"), [("squared_error", 301), ("gini", 16_003)])
+def test_out_of_bag_means_skip_the_trees_that_saw_the_row(criterion, n_rows):
+    problem, forest = grown(criterion, 3, n_rows=n_rows)
+    unseen = np.column_stack([problem.tree_weights(tree) == 0 for tree in forest.trees])[..., None]
+    with np.errstate(invalid="ignore"):
+        expected = (walked(forest, problem.X) * unseen).sum(axis=1) / unseen.sum(axis=1)
+    assert np.isnan(expected).any()
+    np.testing.assert_allclose(
+        forest.predict_out_of_bag(problem.X, problem.sampling, 2), expected, atol=1e-12
+    )
+
+
+def test_importances_are_shares_of_the_decrease_in_impurity():
+    (_, forest), shares = grown(), np.zeros((N_TREES, 9))
+    for index in range(N_TREES):
+        shape = forest.outline(index)
+        losses = shape.weights * shape.impurities
+        for node in np.flatnonzero(shape.features != LEAF):
+            shares[index, shape.features[node]] += (
+                losses[node] - losses[node + 1] - losses[shape.rights[node]]
+            )
+    np.testing.assert_allclose(forest.importances(), (shares.T / shares.sum(axis=1)).mean(axis=1))
+
+
+def test_a_pickled_forest_outlives_the_original():
+    problem, forest = grown("gini", 3)
+    expected = forest.predict(problem.X)
+    forest = pickle.loads(pickle.dumps(forest))
+    np.testing.assert_array_equal(forest.predict(problem.X), expected)

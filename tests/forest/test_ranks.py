@@ -1,0 +1,64 @@
+"""Ranking, against np.unique."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from weald.forest.ranks import rank_table
+
+ODD_VALUES = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -5e-324, 1e308, 1.0, 1 + 2**-52]
+
+
+def read(span, dtype, count):
+    return np.frombuffer(ctypes.string_at(int(span["address"]), count * np.dtype(dtype).itemsize), dtype)
+
+
+def ranks_and_values(column, count):
+    ranks = read(column["ranks"], f"u{1 << column['size_shift']}", count)
+    return ranks, read(column["values"], float, int(column["values"]["length"]))
+
+
+def check_column(column, given):
+    gaps = np.isnan(given)
+    distinct = np.unique(given[~gaps])
+    ranks, values = ranks_and_values(column, len(given))
+    assert column["has_gaps"] == gaps.any()
+    np.testing.assert_array_equal(values[int(gaps.any()) :], distinct)
+    np.testing.assert_array_equal(ranks, np.where(gaps, 0, np.searchsorted(distinct, given) + gaps.any()))
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 17, 256, 257, 5000, 65_537])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda X: list(X.T)])
+def test_ranks_are_places_among_the_distinct_values(n_rows, layout):
+    random = np.random.default_rng(n_rows)
+    few = [random.integers(-5, count, n_rows) for count in (-3, 252, n_rows // 8, n_rows // 4)]
+    X = np.column_stack(
+        [*few, random.normal(size=n_rows), random.choice(ODD_VALUES, n_rows), [np.nan] * n_rows]
+    )
+    before = X.tobytes()
+    table = rank_table(layout(X), np.zeros(X.shape[1], int), 2)
+    assert X.tobytes() == before
+    for column, given in zip(table.columns, X.T, strict=True):
+        check_column(column, given)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, np.int64, np.float16, np.float32])
+def test_any_numeric_type_is_ranked(dtype):
+    X = np.random.default_rng(0).integers(0, 100, (300, 1)).astype(dtype)
+    table = rank_table(X, np.zeros(1, int), 1)
+    check_column(table.columns[0], X[:, 0].astype(float))
+
+
+def test_a_sparse_matrix_can_be_rebuilt_from_its_ranks():
+    random = np.random.default_rng(0)
+    X = random.choice([*ODD_VALUES, *random.normal(size=400)], (500, 6))
+    X[random.random(X.shape) < [0, 0.5, 0.9, 0.99, 1, 0.5]] = 0.0
+    table = rank_table(csr_array(X), np.zeros(6, int), 1)
+    for column, given in zip(table.columns, X.T, strict=True):
+        rows = read(column["rows"], np.int32, int(column["rows"]["length"]))
+        ranks, values = ranks_and_values(column, len(rows))
+        rebuilt = np.full(500, values[column["zero_rank"]])
+        rebuilt[rows] = values[ranks]
+        np.testing.assert_array_equal(rebuilt, given)
