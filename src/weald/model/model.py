@@ -1,4 +1,4 @@
-"""The one fitted form: link(intercept + weighted forests), over one schema."""
+"""The one fitted form: link(intercept + linear term + weighted forests), over one schema."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from weald.forest.forest import Forest
+from weald.model.linear import Linear
 from weald.model.outputs import Identity, Link, Outputs
 from weald.tables.features import Features
 from weald.tables.schema import Schema
@@ -22,6 +23,7 @@ class Model:
     intercept: np.ndarray | None = None  # (width,)
     link: Link = field(default_factory=Identity)
     notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
+    linear: Linear | None = None
 
     def score(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Before the link: (rows, width)."""
@@ -31,7 +33,7 @@ class Model:
             term = term if weight == 1.0 else weight * term
             scores = term if scores is None else scores + term
         assert scores is not None
-        return scores
+        return scores if self.linear is None else scores + self.linear.predict(features)
 
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Numbers in the target's own units, or labels."""

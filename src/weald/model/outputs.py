@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from weald.forest.settings import leaf_width
+from weald.model.calibration import Logistic
 
 
 @dataclass(frozen=True)
@@ -53,4 +54,4 @@ class Exp:
         return np.exp(scores) - self.offset
 
 
-Link = Identity | Exp
+Link = Identity | Exp | Logistic
