@@ -18,6 +18,7 @@ from weald.tables.files.values import SAMPLE_ROWS, Converter
 from weald.tables.names import match_names
 
 BATCH_BYTES = 4 << 20
+_MAY_BE_NUMBERS = (None, "target", "number")
 
 
 class _Wanted(NamedTuple):
@@ -71,11 +72,16 @@ def read_for_fit(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     verbatim: Sequence[str] = (),
+    target: str | None = None,
 ) -> tuple[pl.DataFrame, FileFormat]:
-    """`read_table`, with the format that `read_batches` will want back. Columns keep the file's names."""
+    """`read_table`, with the format that `read_batches` will want back. Columns keep the file's names.
+
+    In the `target` column, true and false keep their spelling, so that predictions can have it too.
+    """
 
     def choose(file: str, header: list[str]) -> dict[str, _Wanted]:
-        kinds = dict.fromkeys(_positions(categorical, header, file), "category")
+        kinds = dict.fromkeys(_positions([] if target is None else [target], header, file), "target")
+        kinds |= dict.fromkeys(_positions(categorical, header, file), "category")
         kinds |= dict.fromkeys(_positions(verbatim, header, file), "text")
         ignored = set(_positions(ignore, header, file))
         chosen = range(len(header)) if columns is None else _positions(columns, header, file)
@@ -98,14 +104,18 @@ def read_batches(
     options: ReadOptions | None = None,
     *,
     optional: Collection[str] = (),
+    by_position: Sequence[str] = (),
 ) -> Iterator[pl.DataFrame]:
     """The columns in `kinds`, under those names, in batches of bounded size. There is always at least one.
 
     A kind is "number", "boolean", "category", "date", or "text" for a column to keep verbatim.
-    The `optional` columns are left out if the file lacks them.
+    The `optional` columns are left out if the file lacks them. Unless the header has the names
+    in `by_position`, they stand for the columns that no other name claims, in order.
     """
 
     def choose(file: str, header: list[str]) -> dict[str, _Wanted]:
+        if not set(by_position) <= set(header):
+            header = _renamed(header, by_position, kinds.keys() - set(by_position), file)
         present = set(map(fold, header))
         names = [name for name in kinds if name not in optional or fold(name) in present]
         return {
@@ -115,6 +125,18 @@ def read_batches(
 
     for frame, _ in _read(path, choose, options or ReadOptions(), saved or FileFormat()):
         yield frame
+
+
+def _renamed(header: list[str], names: Sequence[str], claimed: set[str], file: str) -> list[str]:
+    kept = set(map(fold, claimed))
+    free = [i for i, name in enumerate(header) if fold(name) not in kept]
+    if len(free) != len(names):
+        raise ValueError(
+            f"{file} has {len(free):,} feature columns. The model was fitted on {len(names):,} without "
+            "names, so it needs just those, in the same order."
+        )
+    new_names = dict(zip(free, names, strict=True))
+    return [new_names.get(i, name) for i, name in enumerate(header)]
 
 
 def _positions(names: Sequence[str], header: list[str], file: str) -> list[int]:
@@ -141,7 +163,7 @@ def _read_delimited(
     file = DelimitedFile(source, options, BATCH_BYTES)
     wanted = choose(file.name, file.header)
     converter = Converter(options, file.separator, saved)
-    numbers = {name: column for name, column in wanted.items() if column.kind in (None, "number")}
+    numbers = {name: column for name, column in wanted.items() if column.kind in _MAY_BE_NUMBERS}
     head = _select(file.head(SAMPLE_ROWS), numbers)
     dtypes = {wanted[name].position: dtype for name, dtype in converter.plain_dtypes(head).items()}
     for cells in [file.all_cells(dtypes)] if saved is None else file.batches(dtypes):
@@ -153,7 +175,7 @@ def _read_sheet(
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
     sheet = Sheet(source, options.sheet)
     wanted = choose(sheet.name, sheet.header)
-    numbers = {position for position, kind in wanted.values() if kind in (None, "number")}
+    numbers = {position for position, kind in wanted.values() if kind in _MAY_BE_NUMBERS}
     frame = pl.DataFrame([sheet.column(i, as_text=i not in numbers) for i in range(len(sheet.header))])
     cells = without_empty_rows(Cells(frame, sheet.place))
     refuse_totals(cells)

@@ -9,6 +9,7 @@ import polars as pl
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, show
 from weald.tables.files.dates import looks_like_date, parse_dates, parse_iso_dates
+from weald.tables.files.labels import merge_spellings, tidy_levels
 from weald.tables.files.layout import Cells, too_long
 from weald.tables.files.numbers import COULD_BE_THOUSANDS, commonest_unit, parse_numbers, without_unit
 from weald.tables.files.options import DECIMAL_MARKS, FileFormat, ReadOptions
@@ -87,11 +88,14 @@ class Converter:
         if (raw.str.len_bytes().max() or 0) > MAX_CELL_LENGTH:  # type: ignore[operator]
             for row in (raw.str.len_chars() > MAX_CELL_LENGTH).arg_true():
                 raise too_long(f"{place(row)}, column {name!r}")
-        is_guess, kind = kind is None, kind or self._likely_kind(raw)
+        is_guess, is_target = kind in (None, "target"), kind == "target"
+        kind = self._likely_kind(raw) if kind is None or is_target else kind
+        if is_target and kind == "boolean":
+            return merge_spellings(tidy_levels(_with_gaps(raw.str.strip_chars())))
         if kind == "text":
             return raw.str.strip_chars().replace("", None)
         if kind == "category":
-            return _tidy_levels(raw)
+            return merge_spellings(tidy_levels(raw)) if is_guess else tidy_levels(raw)
         text = _with_gaps(raw)
         if (plain := _read_plainly(text, kind)) is not None:
             return _Column(name, kind, text, {"": plain})
@@ -99,7 +103,7 @@ class Converter:
         unit = self._unit(name, text) if kind == "number" else None
         readings = self._readings(name, without_unit(text, unit), kind)
         if is_guess and not _is_mostly_read(text, kind, unit, readings):
-            return _tidy_levels(raw)
+            return merge_spellings(tidy_levels(raw))
         return _Column(name, kind, text, readings, unit)
 
     def _likely_kind(self, raw: pl.Series) -> str:
@@ -225,12 +229,3 @@ def _with_gaps(text: pl.Series) -> pl.Series:
 
 def _filled(raw: pl.Series) -> pl.Series:
     return _with_gaps(raw.str.strip_chars()).drop_nulls()
-
-
-def _tidy_levels(raw: pl.Series) -> pl.Series:
-    """Without padding or no-break spaces, and with accents in one Unicode form."""
-    levels = raw.unique()
-    tidy = levels.str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
-    tidy = tidy.replace("", None)
-    changed = levels.ne_missing(tidy)
-    return raw.replace(levels.filter(changed), tidy.filter(changed)) if changed.any() else raw

@@ -1,0 +1,40 @@
+"""The `weald` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from weald.cli.console import notify, relayed_messages
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # What a shell reports for SIGINT and SIGPIPE.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit status. Every failure ends as one message."""
+    try:
+        from weald.cli.app import run  # Here, so that Ctrl-C during the imports is caught too.
+
+        with relayed_messages():
+            status = run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
+        return _PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("WEALD_TRACEBACK"):
+            raise
+        notify(f"Error: {_explain(error)}")
+        return 1
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer rows, fewer --trees or a larger --min-leaf."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (WEALD_TRACEBACK=1 shows where.)"

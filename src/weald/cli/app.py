@@ -1,0 +1,47 @@
+"""The list of commands."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from weald.cli.console import show
+from weald.cli.evaluate import evaluate
+from weald.cli.fit import fit
+from weald.cli.inspect import inspect
+from weald.cli.options import with_option_groups
+from weald.cli.predict import predict
+
+COMMANDS = (fit, predict, evaluate, inspect)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show([f"weald {version('weald')}"])
+        raise typer.Exit
+
+
+def _weald(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Random forests on tables as they are: text, dates and gaps need no preparation."""
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    app = typer.Typer(
+        callback=_weald,
+        add_completion=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in COMMANDS:
+        app.command()(with_option_groups(command))
+    try:
+        typer.main.get_command(app).main(arguments, prog_name="weald")
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0

@@ -1,0 +1,69 @@
+"""Arguments and options that several commands take.
+
+A dataclass of options is a group: a command that has a parameter of that type takes all its fields.
+"""
+
+import csv
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
+
+import typer
+
+from weald.tables.files import ReadOptions
+
+
+def option(panel: str, metavar: str | None, help: str, *names: str, **checks: Any) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **checks
+    )
+
+
+ModelPath = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A file saved by `weald fit` or from Python.")
+]
+DataPath = Annotated[
+    str, typer.Argument(metavar="DATA", help="CSV, TSV, Parquet, Arrow or xlsx. - is standard input.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every usable core.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Make unseen levels and newly empty columns errors.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    decimal: Annotated[str | None, option("Reading", "MARK", "The decimal mark: . or ,")] = None
+    date_order: Annotated[str | None, option("Reading", "ORDER", "dmy, mdy or ymd, for 03/04/25.")] = None
+    encoding: Annotated[str | None, option("Reading", "NAME", "Such as cp1250.")] = None
+    separator: Annotated[str | None, option("Reading", "CHAR", "One character, or tab.")] = None
+    sheet: Annotated[str | None, option("Reading", "NAME", "The sheet of a workbook.")] = None
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(**asdict(self))
+
+
+def split_list(values: Sequence[str] | None) -> list[str]:
+    """The items of an option that may be repeated and may hold commas. Quotes work as in CSV."""
+    items = (item.strip() for row in csv.reader(values or (), skipinitialspace=True) for item in row)
+    return list(dict.fromkeys(filter(None, items)))
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it, with each group's fields as parameters of their own."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    members = {name: signature(group).parameters for name, group in groups.items()}
+    flat = [member for name, p in own.items() for member in members.get(name, {name: p}).values()]
+
+    @wraps(command)
+    def flattened(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        command(**given)
+
+    flattened.__signature__ = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    flattened.__annotations__ = {p.name: p.annotation for p in flat}
+    return flattened

@@ -1,0 +1,66 @@
+"""What `weald fit` keeps in a model's notes."""
+
+import math
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from weald.insight.metrics import TITLES, Assessment
+from weald.model.model import Model
+from weald.tables.files import FileFormat
+
+_KEY = "cli"
+
+
+@dataclass(frozen=True)
+class Record:
+    """The defaults stand for a model that was saved from Python."""
+
+    forest: str | None = None
+    task_reason: str | None = None
+    id: str | None = None
+    weight: str | None = None
+    rows: int | None = None
+    rows_without_target: int = 0
+    target_digest: str | None = None  # Recognises the training rows when they come back.
+    baseline: list[float] = field(default_factory=list)  # The target's mean, or the classes' shares.
+    errors: list[Assessment] = field(default_factory=list)
+    file_format: FileFormat = field(default_factory=FileFormat)
+
+    def keep_in(self, model: Model) -> None:
+        model.notes[_KEY] = asdict(self)
+
+    @classmethod
+    def of(cls, model: Model) -> "Record":
+        """A field that the file lacks takes its default, so that older files stay readable."""
+        saved = model.notes.get(_KEY, {})
+        _require(isinstance(saved, dict) and saved.keys() <= {entry.name for entry in fields(cls)})
+        for entry in fields(cls):
+            if entry.name in saved and entry.name not in _READERS:
+                _require(isinstance(saved[entry.name], entry.type))  # type: ignore[arg-type]
+        record = cls(**saved | {name: read(saved[name]) for name, read in _READERS.items() if name in saved})
+        _require(len(record.baseline) in (0, sum(model.outputs.n_classes) or 1))
+        return record
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError("The model's record of its fit is damaged, or from a newer weald. Fit it again.")
+
+
+def _numbers(saved: Any) -> list[float]:
+    _require(isinstance(saved, list) and all(type(x) is float and math.isfinite(x) for x in saved))
+    return saved
+
+
+def _assessments(saved: Any) -> list[Assessment]:
+    _require(isinstance(saved, list))
+    for entry in saved:
+        _require(isinstance(entry, dict) and entry.keys() == {entry.name for entry in fields(Assessment)})
+        _require(isinstance(entry["method"], str) and isinstance(entry["rows"], int))
+        for figures in entry["model"], entry["baseline"]:
+            _require(isinstance(figures, dict) and figures.keys() <= TITLES.keys())
+            _numbers(list(figures.values()))
+    return [Assessment(**entry) for entry in saved]
+
+
+_READERS: dict[str, Any] = {"baseline": _numbers, "errors": _assessments, "file_format": FileFormat.from_json}

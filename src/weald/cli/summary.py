@@ -1,0 +1,107 @@
+"""What `fit` and `inspect` say about a model: first as JSON values, and from those as text."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from weald.cli.console import aligned, counted, listed
+from weald.cli.record import Record
+from weald.insight.metrics import TITLES
+from weald.model.model import Model
+from weald.model.outputs import Exp
+
+Summary = dict[str, Any]
+
+_TOP_FEATURES = 10
+_BAR_LENGTH = 24
+
+
+def task_of(model: Model) -> str:
+    return "classification" if model.outputs.classes else "regression"
+
+
+def summarise(model: Model, threads: int | None) -> Summary:
+    record, schema, importances = Record.of(model), model.schema, model.importances(threads)
+    classes = [labels.tolist() for labels in model.outputs.classes]
+    several = len(model.outputs.names) > 1
+    return {
+        "task": task_of(model),
+        "task_reason": record.task_reason,
+        "target": list(model.outputs.names) if several else model.outputs.names[0],
+        "log_target": isinstance(model.link, Exp),
+        "classes": (classes if several else classes[0]) if classes else None,
+        "rows": record.rows,
+        "rows_without_target": record.rows_without_target,
+        "id": record.id,
+        "weight": record.weight,
+        "forest": record.forest,
+        "trees": sum(len(forest.trees) for forest in model.forests),
+        "errors": list(map(asdict, record.errors)),
+        "columns": [
+            {
+                "name": column.name,
+                "kind": "empty" if column.empty else column.kind,
+                "levels": len(column.levels),
+            }
+            for column in map(schema.column, range(schema.n_columns))
+        ],
+        "importances": {
+            schema.names[index]: float(importances[index])
+            for index in np.argsort(-importances, kind="stable").tolist()
+        },
+    }
+
+
+def summary_lines(summary: Summary) -> Iterator[str]:
+    yield from _overview(summary)
+    yield from ["", "Columns", *_column_lines(summary)]
+    for error in summary["errors"]:
+        yield from ["", *error_lines(error, summary["task"])]
+    top = [(name, share) for name, share in list(summary["importances"].items())[:_TOP_FEATURES] if share > 0]
+    if top:
+        bars = [(name, f"{share:.1%}", "#" * round(_BAR_LENGTH * share / top[0][1])) for name, share in top]
+        yield from ["", "Top features, by share of the decrease in impurity", *aligned(bars, "<><")]
+
+
+def error_lines(error: dict[str, Any], task: str) -> list[str]:
+    if not error["model"]:
+        return [f"Error, {error['method']}: no row could be scored. Use more rows or more trees."]
+    header = ("", "Model", "Always the mean" if task == "regression" else "Always the majority")
+    rows = [
+        (TITLES[name], _figure(name, value), _figure(name, error["baseline"].get(name)))
+        for name, value in error["model"].items()
+    ]
+    return [f"Error, {error['method']}, on {counted(error['rows'], 'row')}", *aligned([header, *rows], "<>>")]
+
+
+def _figure(name: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    if name not in ("mae", "rmse"):  # Only these have the target's units, and so any size.
+        return f"{value:z.4f}"
+    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.4g}"
+
+
+def _overview(summary: Summary) -> Iterator[str]:
+    target, reason = summary["target"], summary["task_reason"]
+    yield f"Task:    {summary['task']}" + (f" ({reason})" if reason else "")
+    logged = ", fitted as its logarithm and predicted in its own units" if summary["log_target"] else ""
+    yield f"Target:  {target if isinstance(target, str) else listed(target)}{logged}"
+    if summary["classes"]:
+        yield f"Classes: {listed(summary['classes'])}"
+    if summary["rows"] is not None:
+        lacking = summary["rows_without_target"]
+        left_out = f" ({counted(lacking, 'row')} with no target left out)" if lacking else ""
+        yield f"Rows:    {summary['rows']:,}{left_out}"
+    yield "Forest:  " + ", ".join(filter(None, [summary["forest"], counted(summary["trees"], "tree")]))
+
+
+def _column_lines(summary: Summary) -> list[str]:
+    by_kind: dict[str, list[str]] = {}
+    for column in summary["columns"]:
+        levels = f" ({counted(column['levels'], 'level')})" if column["kind"] == "category" else ""
+        by_kind.setdefault(column["kind"], []).append(column["name"] + levels)
+    by_kind |= {role: [summary[role]] for role in ("id", "weight") if summary[role] is not None}
+    return aligned([(f"{len(names):,}", kind, listed(names)) for kind, names in by_kind.items()], "><<")

@@ -1,0 +1,133 @@
+"""From a file and the options that name its columns to the rows to fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from weald.cli.options import option, split_list
+from weald.cli.targets import Task, as_labels, check_numbers, infer_task, plain_target
+from weald.tables.cells import fold
+from weald.tables.files import FileFormat, ReadOptions, read_for_fit
+from weald.tables.names import match_names
+
+_Name, _Names = str | None, list[str] | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    target: Annotated[str, option("Columns", "NAME", "The column to predict.")]
+    id: Annotated[_Name, option("Columns", "NAME", "Not a feature: `predict` copies it out.")] = None
+    features: Annotated[_Names, option("Columns", "A,B", "Use only these. Default: all others.")] = None
+    ignore: Annotated[_Names, option("Columns", "A,B", "Leave these out.")] = None
+    categorical: Annotated[_Names, option("Columns", "A,B", "Read these as labels, as written.")] = None
+    weight: Annotated[_Name, option("Columns", "NAME", "How much each row counts.")] = None
+    task: Annotated[Task | None, option("Columns", "TASK", "regression or classification.")] = None
+    log_target: Annotated[bool, option("Columns", None, "Fit the target's logarithm.", "--log-target")] = (
+        False
+    )
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are not features, by the option that names each."""
+        named = {"target": self.target, "id": self.id, "weight": self.weight}
+        return {role: name for role, name in named.items() if name is not None}
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that have a target."""
+
+    features: pl.DataFrame
+    roles: dict[str, pl.Series]  # As in `Columns.roles`, under the file's own names.
+    categorical: list[str]
+    task: Task
+    task_reason: str
+    log_target: bool
+    rows_without_target: int
+    file_format: FileFormat
+
+    @property
+    def target(self) -> pl.Series:
+        return self.roles["target"]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.roles["weight"].cast(pl.Float64).to_numpy() if "weight" in self.roles else None
+
+    def name_of(self, role: str) -> str | None:
+        return self.roles[role].name if role in self.roles else None
+
+    def only(self, rows: np.ndarray) -> "Training":
+        roles = {role: column.filter(rows) for role, column in self.roles.items()}
+        return replace(self, features=self.features.filter(rows), roles=roles)
+
+
+def read_training(path: str, columns: Columns, options: ReadOptions, implied: dict[str, Task]) -> Training:
+    """`implied` has the task that each other option given would need."""
+    table, file_format = _read(path, columns, options)
+    found = match_names(list(columns.roles.values()), table.columns)
+    roles = {role: table.to_series(position) for role, position in zip(columns.roles, found, strict=True)}
+    features = pl.DataFrame([column for i, column in enumerate(table.iter_columns()) if i not in found])
+    if not features.width:
+        raise ValueError(f"{path} has no column left to predict {columns.target!r} from.")
+    target = plain_target(roles["target"])
+    used = target.is_not_null()
+    if not used.any():
+        raise ValueError(f"{path} has no row with a value for {target.name!r}.")
+
+    categorical = _among(split_list(columns.categorical), table.columns)
+    task, reason = _asked_task(columns, implied) or infer_task(target.drop_nulls())
+    if task == "regression":
+        role = "a log target" if columns.log_target else "a regression target"
+        check_numbers(target, used, role, signed=not columns.log_target)
+    if "weight" in roles:
+        check_numbers(roles["weight"], used, "a weight", signed=False)
+    roles = {role: column.filter(used) for role, column in (roles | {"target": target}).items()}
+    roles["target"] = roles["target"].cast(pl.Float64) if task == "regression" else as_labels(roles["target"])
+    return Training(
+        features.filter(used),
+        roles,
+        [name for name in categorical if name in features.columns],
+        task,
+        reason,
+        columns.log_target,
+        target.null_count(),
+        file_format,
+    )
+
+
+def _read(path: str, columns: Columns, options: ReadOptions) -> tuple[pl.DataFrame, FileFormat]:
+    features, ignored = split_list(columns.features), split_list(columns.ignore)
+    claims = dict.fromkeys(features, "features") | dict.fromkeys(ignored, "ignore")
+    for role, name in columns.roles.items():
+        if name in claims:
+            raise ValueError(f"Column {name!r} is named by both --{role} and --{claims[name]}. Choose one.")
+        claims[name] = role
+    return read_for_fit(
+        path,
+        options,
+        columns=None if columns.features is None else [*features, *columns.roles.values()],
+        ignore=ignored,
+        categorical=split_list(columns.categorical),
+        verbatim=[] if columns.id is None else [columns.id],
+        target=columns.target,
+    )
+
+
+def _among(names: Sequence[str], header: list[str]) -> list[str]:
+    """The file's spelling of those names that were read."""
+    present = set(map(fold, header))
+    return [header[i] for i in match_names([name for name in names if fold(name) in present], header)]
+
+
+def _asked_task(columns: Columns, implied: dict[str, Task]) -> tuple[Task, str] | None:
+    asked: dict[str, Task] = {f"--task {columns.task}": columns.task} if columns.task else {}
+    asked |= {"--log-target": "regression"} if columns.log_target else {}
+    asked |= implied
+    by_task = {task: option for option, task in reversed(asked.items())}
+    if len(by_task) > 1:
+        raise ValueError(f"{by_task['regression']} cannot be used with {by_task['classification']}.")
+    return next(((task, f"from {option}") for task, option in by_task.items()), None)
