@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from weald.estimators.conversion import from_sklearn
     from weald.estimators.forests import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -18,6 +19,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "from_sklearn",
     "load",
     "read_table",
 ]
@@ -28,6 +30,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "from_sklearn": "estimators.conversion",
     "load": "estimators.saving",
     "read_table": "tables.files",
 }

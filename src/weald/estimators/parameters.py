@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ def number(least: float, most: float = math.inf) -> Form:
 def one_of(*choices: str) -> Form:
     return Form(" or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
 
+
+CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 NONE = Form("None", lambda value: value is None)
 BOOL = Form("a bool", lambda value: isinstance(value, bool | np.bool_))
@@ -146,9 +149,7 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
         message = 'Value `"friedman_mse"` for `criterion` is deprecated. It is the same as `"squared_error"`.'
         warnings.warn(message, FutureWarning, stacklevel=5)
     return Settings(
-        criterion={"log_loss": "entropy", "friedman_mse": "squared_error"}.get(
-            forest.criterion, forest.criterion
-        ),
+        criterion=CRITERION_ALIASES.get(forest.criterion, forest.criterion),
         max_features=feature_count(forest.max_features, schema.n_features),
         max_depth=forest.max_depth and int(forest.max_depth),
         min_split=_row_count(forest.min_samples_split, n_rows),
@@ -161,6 +162,14 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
         random_cuts=random_cuts,
         directions=_directions(forest.monotonic_cst, schema, targets),
         balance_bags=forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample",
+    )
+
+
+def same_bags(earlier: Sampling | None, sampling: Sampling) -> bool:
+    """Whether a seed draws the same rows under both."""
+    return earlier is not None and all(
+        np.array_equal(getattr(earlier, field.name), getattr(sampling, field.name))
+        for field in fields(sampling)
     )
 
 

@@ -1,15 +1,17 @@
 """Fitting one forest, and what only such a forest can do."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
-from weald.estimators.parameters import FORMS, one_of, root_seed, sampling_of, settings_of
+from weald.estimators.parameters import FORMS, one_of, root_seed, same_bags, sampling_of, settings_of
 from weald.estimators.structure import path_matrix
 from weald.estimators.targets import (
     check_counts,
@@ -33,7 +35,7 @@ from weald.progress import progress_bar
 from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 
-_OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
+OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
 
 class PlainForest(Estimator):
@@ -43,6 +45,8 @@ class PlainForest(Estimator):
     random_state: Any
     verbose: int
     categorical_features: Any
+    bootstrap: bool
+    class_weight: Any
 
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
         earlier = self.model_ if getattr(self, "warm_start", False) and hasattr(self, "model_") else None
@@ -64,6 +68,7 @@ class PlainForest(Estimator):
         sampling, weights = self._sampling(n_rows, weights, options)
 
         trees = self._trees_to_keep(earlier, outputs, settings) if earlier else []
+        n_untraced = 0 if same_bags(vars(self).get("_sampling_used"), sampling) else len(trees)
         seeds = tree_seeds(root_seed(self.random_state), self.n_estimators)[len(trees) :]
         if len(seeds):
             trees += self._grow(
@@ -71,12 +76,14 @@ class PlainForest(Estimator):
             )
         forest = Forest(trees, schema.level_counts, settings.criterion, len(outputs.names))
         model = Model(schema, outputs, (forest,), link=link)
-        out_of_bag = self._out_of_bag(model, features, observed, sampling) if self.oob_score else {}
+        out_of_bag = {}
+        if self.oob_score:
+            out_of_bag = self._out_of_bag(_without_first(model, n_untraced), features, observed, sampling)
 
         # Nothing is changed until all has worked, so a failed or interrupted fit loses no model.
-        for name in _OUT_OF_BAG:
+        for name in OUT_OF_BAG:
             self.__dict__.pop(name, None)
-        self.__dict__.update(out_of_bag, model_=model, _sampling_used=sampling)
+        self.__dict__.update(out_of_bag, model_=model, _sampling_used=None if n_untraced else sampling)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
         raise NotImplementedError
@@ -104,6 +111,12 @@ class PlainForest(Estimator):
         if self.n_estimators == len(forest.trees):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5
+            )
+        if isinstance(getattr(self, "class_weight", None), str):
+            warnings.warn(
+                "With warm_start, the class_weight presets balance the latest rows alone. If those differ "
+                "from the earlier ones, pass the weights of the whole data as a dict.",
+                stacklevel=5,
             )
         return list(forest.trees)
 
@@ -179,14 +192,46 @@ class PlainForest(Estimator):
         own = {id(tree.nodes) for tree in self._model.forests[0].trees}
         self.model_ = with_trees(self._model, trees)
         all_own = all(id(tree.nodes) in own for tree in self.model_.forests[0].trees)
-        for name in _OUT_OF_BAG if all_own else (*_OUT_OF_BAG, "_sampling_used"):
+        for name in OUT_OF_BAG if all_own else (*OUT_OF_BAG, "_sampling_used"):
             self.__dict__.pop(name, None)
+
+    def __len__(self) -> int:
+        return len(self._model.forests[0].trees)
+
+    def __bool__(self) -> bool:
+        return True  # Otherwise Python would ask for the length, which an unfitted forest lacks.
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[FittedTree]:
+        return iter(self.estimators_)
+
+    @property
+    def estimator_(self) -> Self:
+        """An unfitted forest that grows one tree like these, on all the rows that it is given."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError("estimator_ is only there once the forest is fitted.")
+        single = {"n_estimators": 1, "bootstrap": False, "max_samples": None, "oob_score": False}
+        return clone(self).set_params(**{name: single[name] for name in single.keys() & self.get_params()})
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are categories. None if there is none."""
+        schema = self._model.schema
+        categorical = np.bincount(schema.sources, schema.level_counts) > 0
+        return categorical if categorical.any() else None
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree was grown on, ascending, with repeats."""
-        trees, bag = self._model.forests[0].trees, self._sampling_used.new_bag()
-        rows = np.arange(self._sampling_used.n_rows, dtype=np.int32)
+        trees, sampling = self._model.forests[0].trees, vars(self).get("_sampling_used")
+        if sampling is None:
+            raise AttributeError(
+                "estimators_samples_ is known only if this estimator grew all its trees on the same rows, "
+                "and not once they are loaded, converted or merged."
+            )
+        bag, rows = sampling.new_bag(), np.arange(sampling.n_rows, dtype=np.int32)
         return [np.repeat(rows, draw_bag(bag, tree.seed)) for tree in trees]
 
     def __sklearn_tags__(self) -> Any:
@@ -220,6 +265,18 @@ class PlainClassifier(Classifier, PlainForest):
         return tags
 
 
+def _without_first(model: Model, n_trees: int) -> Model:
+    """Leaves out the trees whose bags cannot be drawn again: they would score rows that they saw."""
+    if not n_trees:
+        return model
+    forest = model.forests[0]
+    problem = f"The first {n_trees} trees were grown on other rows, or elsewhere, so"
+    if n_trees == len(forest.trees):
+        raise ValueError(f"{problem} no row is known to be out of bag. Add trees, or set oob_score=False.")
+    warnings.warn(f"{problem} the out-of-bag figures describe the new trees alone.", stacklevel=5)
+    return replace(model, forests=(forest.with_trees(forest.trees[n_trees:]),))
+
+
 def _stacked_shares(outputs: Outputs, linked: np.ndarray) -> np.ndarray:
     shares = outputs.probabilities(linked)
     return shares[0] if len(shares) == 1 else np.stack(shares, axis=-1)
@@ -230,7 +287,7 @@ def _require_every_class(outputs: Outputs, observed: Targets, scored: np.ndarray
         unscored = classes[np.bincount(indices[scored], minlength=len(classes)) == 0].tolist()
         if unscored:
             raise ValueError(
-                f"No row of class {unscored[0]!r} is ever out of bag, because rows are drawn in proportion to "
-                "their weights, so an out-of-bag score would mislead. Use class_weight='balanced_subsample', "
-                "a smaller max_samples, or cross-validation."
+                f"No row of class {unscored[0]!r} is ever out of bag, because rows are drawn in proportion "
+                "to their weights, so an out-of-bag score would mislead. Use "
+                "class_weight='balanced_subsample', a smaller max_samples, or cross-validation."
             )

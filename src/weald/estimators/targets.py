@@ -39,7 +39,11 @@ def _as_columns(y: Any, n_rows: int) -> tuple[tuple[str, ...], np.ndarray]:
     given = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
     if len(given) == values.shape[1] and all(isinstance(name, str) and name for name in given):
         return tuple(given), values
-    return ("y",) if values.shape[1] == 1 else tuple(f"y{k}" for k in range(values.shape[1])), values
+    return default_names(values.shape[1]), values
+
+
+def default_names(n_outputs: int) -> tuple[str, ...]:
+    return ("y",) if n_outputs == 1 else tuple(f"y{k}" for k in range(n_outputs))
 
 
 def _is_gap(cell: Any) -> bool:
@@ -131,7 +135,7 @@ def check_counts(targets: Targets) -> None:
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64)
+    weights = np.array(sample_weight, np.float64)  # A copy, since the bags are drawn from it again later.
     weights = weights if weights.ndim else np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(

@@ -78,7 +78,7 @@ class TreeList(list[FittedTree]):
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError(
-            "estimators_ cannot be changed in place. Assign a list: model.estimators_ = model.estimators_[:10]."
+            "estimators_ cannot be changed in place. Assign a list, such as model.estimators_[:10], to it."
         )
 
     append = extend = insert = remove = pop = clear = sort = reverse = _refuse
