@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from weald.estimators.auto import AutoForestClassifier, AutoForestRegressor
     from weald.estimators.conversion import from_sklearn
     from weald.estimators.forests import (
         ExtraTreesClassifier,
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from weald.tables.files import read_table
 
 __all__ = [
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "RandomForestClassifier",
@@ -26,6 +29,8 @@ __all__ = [
 
 # Names load on first use, so that the command line does not wait for scikit-learn.
 _HOMES = {
+    "AutoForestClassifier": "estimators.auto",
+    "AutoForestRegressor": "estimators.auto",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",

@@ -20,6 +20,7 @@ class FitOptions:
     log_target: bool = False
     weigh_sums: bool = False  # Draw rows uniformly, so that heavy ones are sometimes out of bag too.
     groups: np.ndarray | None = None  # Each row's group, numbered from 0. Needs `weigh_sums`.
+    time: Any = None  # Each row's date or rising number. Only AutoForest takes it.
 
 
 class Estimator(BaseEstimator):

@@ -34,7 +34,7 @@ def save(estimator: Estimator, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """The fitted estimator in a file that `save` or `weald fit` wrote. ValueError if the file is not sound."""
+    """The fitted estimator in a file that `save` or `weald fit` wrote. ValueError if it is damaged."""
     model = load_model(path)
     try:
         return _estimator_of(model)

@@ -40,7 +40,7 @@ class Writer:
         """Count memory that the reader will count too."""
         self._unpacked += n_bytes
 
-    def block(self, content: bytes | memoryview) -> list[int]:
+    def block(self, content: bytes) -> list[int]:
         """Compress and write some bytes, and return their start and size in the file."""
         start = self._size
         self._write(self._compressor.compress(content))

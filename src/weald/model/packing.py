@@ -48,15 +48,12 @@ def _index_type(n_distinct: int) -> np.dtype:
 
 
 def _pack_planes(flat: np.ndarray, writer: Writer) -> list[list[int]]:
-    """A block for every item's first byte, another for the second, and so on. Zeros at the end are left out."""
+    """A block of every item's first byte, one of the second, and so on. Last planes of zeros are dropped."""
     planes = flat.view(np.uint8).reshape(len(flat), flat.itemsize).T
-    blocks = []
     used = flat.itemsize
     while used and not planes[used - 1].any():
         used -= 1
-    for plane in planes[:used]:
-        blocks.append(writer.block(plane.tobytes()))
-    return blocks
+    return [writer.block(plane.tobytes()) for plane in planes[:used]]
 
 
 class Entry:
@@ -103,8 +100,10 @@ class Entry:
     def indices(self, limit: Any, *shape: int | None) -> np.ndarray:
         """Whole numbers from 0 to below `limit`, in the type that they were saved in."""
         array = self.array((np.integer,), *shape)
-        within = not array.size or (array.min() >= 0 and (array < limit).all())
-        self.require(within and array.dtype.kind in "iu", "holds an index that is out of range")
+        self.require(array.dtype.kind in "iu", "has the wrong type")  # NumPy counts durations as integers.
+        self.require(
+            array.min(initial=0) >= 0 and (array < limit).all(), "holds an index that is out of range"
+        )
         return array
 
     def array(self, types: tuple[type, ...], *shape: int | None) -> np.ndarray:

@@ -11,6 +11,7 @@ from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
 from weald.kernels.layouts.trees import Node
 from weald.model.archive import Writer
+from weald.model.level_packing import LevelTables
 from weald.model.packing import Entry, pack_array
 
 _BATCH_BYTES = 2**22
@@ -20,12 +21,13 @@ _STATISTICS = ("counts", "weights", "impurities")
 
 
 def pack_forest(forest: Forest, writer: Writer) -> dict[str, Any]:
+    tables = LevelTables(forest.level_counts)
     return {
         "criterion": forest.criterion,
         "n_outputs": forest.n_outputs,
         "level_counts": pack_array(forest.level_counts, writer),
         "batches": [
-            {name: pack_array(array, writer) for name, array in _arrays_of(trees, writer).items()}
+            {name: pack_array(array, writer) for name, array in _arrays_of(trees, tables, writer).items()}
             for trees in _batches(forest.trees)
         ],
     }
@@ -40,13 +42,14 @@ def _batches(trees: list[Tree]) -> Iterator[list[Tree]]:
             first, n_bytes = end, 0
 
 
-def _arrays_of(trees: list[Tree], writer: Writer) -> dict[str, np.ndarray]:
+def _arrays_of(trees: list[Tree], tables: LevelTables, writer: Writer) -> dict[str, np.ndarray]:
     # Joining structs as bytes is many times faster than field by field.
     nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(Node.dtype)
     writer.spend(len(trees) * _TREE_BYTES + nodes.nbytes)
     sizes = np.array([len(tree.nodes) for tree in trees])
     splits, leaves = np.flatnonzero(nodes["test"] != 0), np.flatnonzero(nodes["test"] == 0)
-    roots = np.repeat(sizes.cumsum() - sizes, sizes // 2)
+    owners, thresholds = np.repeat(np.arange(len(trees)), sizes // 2), nodes["number"][splits]
+    roots = (sizes.cumsum() - sizes)[owners]
     return {
         "seeds": np.array([tree.seed for tree in trees], np.uint64),
         "n_splits": sizes // 2,
@@ -54,9 +57,11 @@ def _arrays_of(trees: list[Tree], writer: Writer) -> dict[str, np.ndarray]:
         "keeps_splits": np.array([len(tree.numbers) > 0 for tree in trees], np.uint8),
         "tests": nodes["test"],
         "steps": (nodes["left"][splits] + roots - splits).astype(np.int32),
-        "thresholds": nodes["number"][splits],
+        "thresholds": thresholds,
         "leaves": nodes["number"][leaves],
-        "level_ranks": np.stack([tree.level_ranks for tree in trees]),
+        **tables.pack(
+            np.stack([tree.level_ranks for tree in trees]), owners, nodes["test"][splits], thresholds
+        ),
         **{
             name: np.concatenate([getattr(tree, name) for tree in trees])
             for name in ("values", "numbers", *_STATISTICS)
@@ -69,11 +74,12 @@ def read_forest(entry: Entry, level_counts: np.ndarray, width: int) -> Forest:
     own_counts = entry["level_counts"].indices(2**31, len(level_counts)).astype(np.int64)
     entry.require(((own_counts == level_counts) | (own_counts == 0)).all(), "does not match the schema")
     criterion = entry["criterion"].choice(REGRESSION_CRITERIA + CLASS_CRITERIA)
-    trees = [tree for batch in entry["batches"].items(1) for tree in _read_trees(batch, own_counts, width)]
+    tables = LevelTables(own_counts)
+    trees = [tree for batch in entry["batches"].items(1) for tree in _read_trees(batch, tables, width)]
     return Forest(trees, own_counts, criterion, entry["n_outputs"].whole(1, width))
 
 
-def _read_trees(batch: Entry, level_counts: np.ndarray, width: int) -> Iterator[Tree]:
+def _read_trees(batch: Entry, tables: LevelTables, width: int) -> Iterator[Tree]:
     seeds = batch["seeds"].array((np.uint64,), None)
     n_trees = len(seeds)
     batch.require(n_trees, "has no trees")
@@ -87,9 +93,9 @@ def _read_trees(batch: Entry, level_counts: np.ndarray, width: int) -> Iterator[
     batch.reader.spend(int(n_nodes.sum()) * _NODE_BYTES)
     leaves = _read_leaf_numbers(batch["leaves"], n_splits + 1, n_rows, width)
     columns = (
-        _cut(_read_nodes(batch, n_splits, leaves, len(level_counts)), n_nodes),
+        _cut(_read_nodes(batch, n_splits, leaves, tables.n_features), n_nodes),
         _cut(_read_doubles(batch["values"], int(n_rows.sum()), width), n_rows),
-        _read_level_ranks(batch["level_ranks"], n_trees, level_counts),
+        tables.read(batch, n_trees),
         *(_cut(_read_statistic(batch, name, int(n_records.sum())), n_records) for name in _STATISTICS),
         _cut(_read_leaf_numbers(batch["numbers"], n_numbers, n_rows, width), n_numbers),
         seeds.tolist(),
@@ -121,12 +127,6 @@ def _read_statistic(batch: Entry, name: str, length: int) -> np.ndarray:
         limit = 2**31 if name == "counts" else np.inf
         batch[name].require(0 <= float(numbers.min()) <= float(numbers.max()) < limit, "is out of range")
     return numbers
-
-
-def _read_level_ranks(entry: Entry, n_trees: int, level_counts: np.ndarray) -> np.ndarray:
-    lengths = level_counts[level_counts > 0] + 1
-    ranks = entry.indices(np.repeat(lengths.astype(np.int32), lengths), n_trees, int(lengths.sum()))
-    return ranks.astype(np.int32, copy=False)
 
 
 def _read_nodes(batch: Entry, n_splits: np.ndarray, leaf_numbers: np.ndarray, n_features: int) -> np.ndarray:

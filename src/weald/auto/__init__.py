@@ -1,0 +1,1 @@
+"""Chooses, grows and blends forests, judging each step on rows that it did not see."""

@@ -1,0 +1,73 @@
+"""Picks a forest's settings and size from small forests.
+
+A small forest's error is inflated by its own variance, and the more so the more random its trees. So each
+setting grows two small forests. Their errors are independent but for the bias that they share, so the
+mean product of their residuals estimates the error of an endless forest. Their difference measures the
+variance, which tells after how many trees more will stop helping.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.auto.trial import Trial
+from weald.forest.settings import Settings
+
+_HALF = 8  # Trees in each of the two forests.
+_LEAF_SIZES = (3, 10, 30, 100, 300)
+_LEFT_TO_GAIN = 0.008  # The share of the squared error that endless further trees may still remove.
+FEWEST_TREES, _MOST_TREES = 48, 240
+
+
+class Screened(NamedTuple):
+    settings: Settings
+    error: float  # Mean squared, of an endless forest.
+    variance: float  # Of one tree.
+
+    @property
+    def n_trees(self) -> int:
+        if self.variance >= _MOST_TREES * _LEFT_TO_GAIN * self.error:
+            return _MOST_TREES if self.variance else FEWEST_TREES
+        return max(FEWEST_TREES, math.ceil(self.variance / (_LEFT_TO_GAIN * self.error)))
+
+
+def screen(trial: Trial) -> list[Screened]:
+    """Every setting tried, best first: features per split and kinds of cut, then ever larger leaves."""
+    tried: list[Screened] = []
+    for settings in _first_settings(len(trial.grown.level_counts), trial.grown.are_classes):
+        if not tried or trial.has_time():
+            tried.append(_measure(trial, settings))
+    best = min(tried, key=lambda screened: screened.error)
+    for min_leaf in _LEAF_SIZES:
+        if 10 * min_leaf > len(trial.grown) or not trial.has_time():
+            break
+        tried.append(_measure(trial, replace(best.settings, min_leaf=min_leaf)))
+        if tried[-1].error >= best.error:
+            break
+        best = tried[-1]
+    return sorted(tried, key=lambda screened: screened.error)
+
+
+def _first_settings(n_features: int, are_classes: bool) -> list[Settings]:
+    root = math.sqrt(n_features)
+    few, many = (root, min(3 * root, 0.7 * n_features)) if are_classes else (n_features / 4, 0.6 * n_features)
+    best_cuts = Settings("gini" if are_classes else "squared_error")
+    random_cuts = replace(best_cuts, random_cuts=True, max_bins=None)
+    choices = ((best_cuts, few), (best_cuts, many), (random_cuts, many))
+    return list(dict.fromkeys(replace(kind, max_features=math.ceil(count)) for kind, count in choices))
+
+
+def _measure(trial: Trial, settings: Settings) -> Screened:
+    grown, judged = trial.grown, trial.judged
+    forest = grown.grow(grown.targets, settings, grown.seeds("screen", 2 * _HALF))
+    halves = (forest.with_trees(forest.trees[start::2]) for start in (0, 1))
+    first, second = (judged.truth - trial.held_out(half) for half in halves)
+    products, squares = np.einsum("ij,ij->i", first, second), ((first - second) ** 2).sum(axis=1)
+    weights = np.where(np.isnan(products), 0.0, judged.weights)
+    if not weights.any():
+        return Screened(settings, np.inf, 0.0)
+    error, spread = (float(weights @ np.nan_to_num(values) / weights.sum()) for values in (products, squares))
+    votes = _HALF / 3 if trial.later is None else _HALF
+    return Screened(settings, error, spread / 2 * votes)

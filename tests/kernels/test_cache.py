@@ -1,0 +1,75 @@
+"""Each check runs in a new process, since a process reads the cache only once."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import logging, sys
+import numpy as np
+from weald.kernels.layouts.trees import Node, Totals
+from weald.kernels.native import kernel
+
+logging.basicConfig(level=logging.INFO)
+nodes, columns = np.array([(0, 1, 2), (0, 1, 0), (0, 2, 0)], Node.dtype), np.array([0.0, 3.0, 4.0])
+kernel("shapes.add_up")(Totals(nodes=nodes, columns=columns, width=1))
+print(columns.tolist())
+"""
+
+
+def start(cache):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", SCRIPT], env=os.environ | {"WEALD_CACHE_DIR": str(cache)}, **pipes
+    )
+
+
+def compiled_for_the_right_answer(process):
+    output, log = process.communicate(timeout=120)
+    assert output.strip() == "[7.0, 3.0, 4.0]", log
+    return "Compiling" in log
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    """The cache that three processes filled at once, and whether each compiled."""
+    cache = tmp_path_factory.mktemp("cache") / "new"
+    processes = [start(cache) for _ in range(3)]
+    return cache, list(map(compiled_for_the_right_answer, processes))
+
+
+def test_processes_that_compile_at_once_leave_a_sound_cache(raced):
+    cache, compiled = raced
+    assert any(compiled)
+    assert not compiled_for_the_right_answer(start(cache))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda code: code[: len(code) // 2], lambda code: code[:120] + bytes([code[120] ^ 1]) + code[121:]],
+    ids=["truncated", "bit flipped"],
+)
+def test_a_damaged_cache_heals(raced, damage, tmp_path):
+    (sound,) = raced[0].glob("*.o")
+    (tmp_path / sound.name).write_bytes(damage(sound.read_bytes()))
+    assert compiled_for_the_right_answer(start(tmp_path))
+    assert not compiled_for_the_right_answer(start(tmp_path))
+
+
+def test_a_read_only_cache_is_used_where_it_is_sound(raced, tmp_path):
+    (sound,) = raced[0].glob("*.o")
+    (tmp_path / sound.name).write_bytes(sound.read_bytes())
+    (tmp_path / sound.name).chmod(0o444)
+    tmp_path.chmod(0o555)
+    assert not compiled_for_the_right_answer(start(tmp_path))
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    # Root ignores permissions, but nobody can make a folder inside a file.
+    (tmp_path / "file").touch()
+    tmp_path.chmod(0o555)
+    cache = tmp_path / "file" / "cache" if os.access(tmp_path, os.W_OK) else tmp_path
+    assert compiled_for_the_right_answer(start(cache))
+    assert os.listdir(tmp_path) == ["file"]
