@@ -9,6 +9,9 @@ from weald.kernels.lanes import (
     lane,
     load,
     load_pair,
+    load_wide,
+    fold_pairs,
+    twice_each,
     running_total,
     separate,
     splat,
@@ -22,7 +25,6 @@ from weald.kernels.sorting import last_at_most, renumber
 from weald.kernels.structs import Floats, Ints
 
 _FEW_ROWS = 32  # Up to here, comparing every row with every other beats a histogram.
-_FEW_CUTS = 8
 _FEWEST_BINS = 64
 _LARGEST = np.finfo(np.float64).max
 
@@ -36,24 +38,44 @@ def make_room(g: Grower, count: int) -> int:
 
 
 @inlined
+def _add_if_left(sums: tuple[Lanes, Lanes], limits: Lanes, ranks: Ints, pairs: Floats, j: int) -> tuple[Lanes, Lanes]:
+    goes_left = limits > ranks[j]
+    even, odd = sums
+    return where(goes_left, even + pairs[2 * j], even), where(goes_left, odd + pairs[2 * j + 1], odd)
+
+
+@inlined
 def add_cuts(g: Grower, sample: Sample, cuts: Lanes, count: int, aspect: int) -> None:
     """Add the first `count` cuts. Each has a lane, so one pass of masked additions serves them all."""
-    at = make_room(g, count)
+    at, limits = make_room(g, count), cuts + 1
     for index in range(g.n_runs):
         rows = sample.runs[index]
-        ranks, pairs = sample.ranks[rows.first :], g.pairs[rows.offset :]
-        even = odd = splat(0.0)
-        for j in range(rows.length):
-            goes_left = cuts >= ranks[j]
-            even, odd = (
-                where(goes_left, even + pairs[2 * j], even),
-                where(goes_left, odd + pairs[2 * j + 1], odd),
-            )
-        store(g.left, 2 * index * g.stride + at, even)
-        store(g.left, (2 * index + 1) * g.stride + at, odd)
+        ranks, pairs, length = sample.ranks[rows.first :], g.pairs[rows.offset :], rows.length
+        sums = more = splat(0.0), splat(0.0)
+        for j in range(0, length - 1, 2):
+            sums, more = _add_if_left(sums, limits, ranks, pairs, j), _add_if_left(more, limits, ranks, pairs, j + 1)
+        sums = _add_if_left(sums, limits * (length & 1), ranks, pairs, length - 1)
+        store(g.left, 2 * index * g.stride + at, sums[0] + more[0])
+        store(g.left, (2 * index + 1) * g.stride + at, sums[1] + more[1])
     store(g.cuts, at, cuts)
     store(g.aspects, at, aspect)
     g.n_candidates = at + count
+
+
+@inlined
+def add_cut(g: Grower, sample: Sample, cut: int, aspect: int) -> None:
+    """Add one cut. Here each row has a lane."""
+    at = make_room(g, 1)
+    for index in range(g.n_runs):
+        rows = sample.runs[index]
+        ranks, pairs, length = sample.ranks[rows.first :], g.pairs[rows.offset :], rows.length
+        last = (length - 1) & -LANES
+        tail = where(counting_from(last) < length, load(ranks, last), cut + 1)
+        sums = where(twice_each(tail) <= cut, load_wide(pairs, 2 * last), 0.0)
+        for j in range(0, last, LANES):
+            sums += where(twice_each(load(ranks, j)) <= cut, load_wide(pairs, 2 * j), 0.0)
+        g.left[2 * index * g.stride + at], g.left[(2 * index + 1) * g.stride + at] = fold_pairs(sums)
+    g.cuts[at], g.aspects[at], g.n_candidates = cut, aspect, at + 1
 
 
 @inlined
@@ -141,8 +163,11 @@ def bin_shift(g: Grower, sample: Sample) -> int:
 def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
     """Every cut, or the edges of bins if the column has many values."""
     size, low, high = sample.size, sample.low, sample.high
-    if high - low < _FEW_CUTS:
-        add_cuts(g, sample, counting_from(low), high - low + 1, aspect)
+    if high - low <= 4 and size > _FEW_ROWS:
+        for cut in range(low, high):
+            add_cut(g, sample, cut, aspect)
+    elif high - low <= LANES:
+        add_cuts(g, sample, counting_from(low), high - low, aspect)
     elif size <= _FEW_ROWS:
         for j in range(0, size, LANES):
             add_cuts(g, sample, load(sample.ranks, j), min(size - j, LANES), aspect)
@@ -151,7 +176,7 @@ def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None
         if shift:
             g.binned = True
             if aspect & GAPS_RIGHT:  # The gaps share the top bin, but may be best on their own.
-                add_cuts(g, sample, splat(high - 1), 1, aspect)
+                add_cut(g, sample, high - 1, aspect)
         _add_bins(g, sample, sample.ranks, low, high, shift, aspect | (COARSE if shift else 0))
     elif high - low < min(4 * size, g.capacity):
         _add_bins(g, sample, sample.ranks, low, high, 0, aspect)
@@ -184,5 +209,5 @@ def propose_drawn(g: Grower, column: Column, sample: Sample, aspect: int) -> Non
     for step in range(max(g.grid_cuts, 1)):
         cut, threshold = draw_cut(g, column, sample, aspect, step)
         if cut != previous:
-            add_cuts(g, sample, splat(cut), 1, aspect)
+            add_cut(g, sample, cut, aspect)
             g.thresholds[g.n_candidates - 1], previous = threshold, cut

@@ -13,6 +13,7 @@ from weald.kernels.lanes import (
     LANES,
     Lanes,
     counting_from,
+    greater,
     lane,
     largest,
     load,
@@ -27,7 +28,7 @@ from weald.kernels.lowering import compiled, inlined
 from weald.kernels.structs import Kernel
 
 LOG_TWO = 0.6931471805599453
-LOSS_PLANE, LEFT_MEDIAN_PLANE, RIGHT_MEDIAN_PLANE = 1, 3, 4
+LOSS_PLANE, LEFT_MEDIAN_PLANE, RIGHT_MEDIAN_PLANE = 1, 3, 5  # Tallies and counts are in even planes.
 _ROUNDING = 1e-14  # A difference of sums that is this small a share of them may really be zero.
 _NO_CANDIDATE = 2**31 - 1
 
@@ -159,17 +160,13 @@ def _picker(gain_of: Callable[..., Lanes], by_class: bool = False, values_of: An
         for at in range(0, n_candidates, LANES):
             weight, count = _left_size(g, at, by_class)
             gain = gain_of(g, at, weight, count, by_class)
-            better = (
-                (gain > top)
-                & (counting_from(at) < n_candidates)
-                & (count >= least_rows)
-                & (count <= most_rows)
-            )
-            better &= (weight >= least_weight) & (g.weight - weight >= least_weight)
+            allowed = (counting_from(at) < n_candidates) & (count >= least_rows) & (count <= most_rows)
+            allowed &= (weight >= least_weight) & (g.weight - weight >= least_weight)
             if g.monotonic:
                 left, right = values_of(g, at, weight, by_class)
-                better &= _is_monotonic(g, at, left, right)
-            top, top_at = where(better, gain, top), where(better, counting_from(at), top_at)
+                allowed &= _is_monotonic(g, at, left, right)
+            gain = where(allowed, gain, -np.inf)
+            top, top_at = greater(top, gain), where(gain > top, counting_from(at), top_at)
         g.n_candidates = 0
         best = smallest(where(top == largest(top), top_at, _NO_CANDIDATE))
         if best == _NO_CANDIDATE:

@@ -1,6 +1,6 @@
 """Fetches one column's ranks for a node's rows."""
 
-from weald.kernels.lanes import LANES, counting_from, largest, load, smallest, splat, store, where
+from weald.kernels.lanes import LANES, WIDE, counting_from, load, load_scattered, greater, largest, lesser, load_wide, smallest, store, where
 from weald.kernels.layouts.growing import Column, Grower, Sample
 from weald.kernels.lowering import compiled, inlined, read_four
 from weald.kernels.sorting import last_at_most
@@ -18,45 +18,49 @@ def rank_at(ranks: Bytes, size_shift: int, index: int) -> int:
 
 
 @inlined
+def _pad(sample: Sample) -> None:
+    """Repeat a rank past the end, so that whole vectors can be read."""
+    store(sample.ranks, sample.size, sample.ranks[0])
+    store(sample.ranks, sample.size + LANES, sample.ranks[0])
+
+
+@inlined
 def neighbours(sample: Sample, cut: int) -> tuple[int, int]:
     """The highest rank up to the cut, and the lowest above it."""
     ranks, size = sample.ranks, sample.size
-    under, over = splat(-1), splat(TOP_RANK)
-    for j in range(0, size, LANES):
-        inside, found = counting_from(j) < size, load(ranks, j)
-        under = where(inside & (found <= cut) & (found > under), found, under)
-        over = where(inside & (found > cut) & (found < over), found, over)
-    return largest(under), smallest(over)
+    if size <= LANES:
+        under, over = -1, TOP_RANK
+        for j in range(size):
+            under, over = max(under, ranks[j] | (cut - ranks[j]) >> 63), min(over, (ranks[j] | (ranks[j] - cut - 1) >> 63) & TOP_RANK)
+        return under, over
+    _pad(sample)
+    found = load_wide(ranks, 0)
+    unders, overs = where(found <= cut, found, -1), where(found > cut, found, TOP_RANK)
+    for j in range(WIDE, size, WIDE):
+        found = load_wide(ranks, j)
+        unders, overs = greater(unders, where(found <= cut, found, -1)), lesser(overs, where(found > cut, found, TOP_RANK))
+    return largest(unders), smallest(overs)
 
 
 @inlined
 def find_range(sample: Sample) -> None:
-    ranks, size = sample.ranks, sample.size
-    store(ranks, size, ranks[0])
-    low = high = load(ranks, 0)
-    for j in range(LANES, size, LANES):
-        found = load(ranks, j)
-        low, high = where(found < low, found, low), where(found > high, found, high)
+    _pad(sample)
+    ranks = sample.ranks
+    low = high = load_wide(ranks, 0)
+    for j in range(WIDE, sample.size, WIDE):
+        low, high = lesser(low, load_wide(ranks, j)), greater(high, load_wide(ranks, j))
     sample.low, sample.high = smallest(low), largest(high)
 
 
 @inlined
 def replace_rank(sample: Sample, old: int, new: int) -> None:
     ranks = sample.ranks
-    for j in range(0, sample.size, LANES):
-        store(ranks, j, where(load(ranks, j) == old, new, load(ranks, j)))
+    for j in range(0, sample.size, WIDE):
+        store(ranks, j, where(load_wide(ranks, j) == old, new, load_wide(ranks, j)))
 
 
 @inlined
-def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
-    ranks, size = sample.ranks, sample.size
-    if size <= _FEW_ROWS:
-        low, high = TOP_RANK, 0
-        for j in range(size):
-            rank = rank_at(source, size_shift, rows[j])
-            ranks[j], low, high = rank, min(low, rank), max(high, rank)
-        sample.low, sample.high = low, high
-        return
+def _gather_many(ranks: Ints, rows: Ints, size: int, source: Bytes, size_shift: int) -> None:
     for j in range(0, size - 3, 4):
         ranks[j] = rank_at(source, size_shift, rows[j])
         ranks[j + 1] = rank_at(source, size_shift, rows[j + 1])
@@ -64,6 +68,29 @@ def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
         ranks[j + 3] = rank_at(source, size_shift, rows[j + 3])
     for j in range(size - 3, size):
         ranks[j] = rank_at(source, size_shift, rows[j])
+
+
+@inlined
+def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
+    ranks, size = sample.ranks, sample.size
+    if size <= LANES:
+        found = load_scattered(source, where(counting_from(0) < size, load(rows, 0), rows[0]) * (1 << size_shift)) & ((1 << (8 << size_shift)) - 1)
+        store(ranks, 0, found)
+        sample.low, sample.high = smallest(found), largest(found)
+        return
+    if size <= _FEW_ROWS:
+        low, high = TOP_RANK, 0
+        for j in range(size):
+            rank = rank_at(source, size_shift, rows[j])
+            ranks[j], low, high = rank, min(low, rank), max(high, rank)
+        sample.low, sample.high = low, high
+        return
+    if size_shift == 0:  # A constant width compiles to a plain load.
+        _gather_many(ranks, rows, size, source, 0)
+    elif size_shift == 1:
+        _gather_many(ranks, rows, size, source, 1)
+    else:
+        _gather_many(ranks, rows, size, source, 2)
     find_range(sample)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.kernels.bagging import draw_bag
+from weald.kernels.candidates import between
 from weald.kernels.criteria import unmarked
 from weald.kernels.layouts.growing import ASPECT_BITS, FALLING, GAPS_LEFT, GAPS_RIGHT, RISING, Grower, Task
 from weald.kernels.lowering import compiled, inlined, run
@@ -44,6 +45,10 @@ def _visit(g: Grower) -> bool:
     """Sum up the current node, and divide its rows if it has a split."""
     task = g.task
     g.rows, g.payload = node_lists(g, task.side)
+    if task.size == 1 and g.width == 1 and task.depth:  # Half of a full tree's nodes.
+        g.weight, g.means[0], g.impurity = unmarked(g.payload[0], g.rounder), g.payload[g.list_length], 0.0
+        _record_as_leaf(g)
+        return False
     g.columns, g.whole.size = g.blocks[task.block].columns, task.size
     run(g.summarise, g)
     if task.depth == 0:
@@ -52,7 +57,7 @@ def _visit(g: Grower) -> bool:
             run(g.order_levels, g)
     if g.keep_splits:
         _record_as_leaf(g)
-    task.gain, task.aspect = -np.inf, -1
+    task.gain, task.aspect, task.under = -np.inf, -1, -1
     if task.size >= g.min_split and task.depth < g.max_depth and not g.pure:
         if task.size <= g.blocks[task.block + 1].capacity:
             copy_to_next_block(g)
@@ -78,6 +83,7 @@ def _branch(g: Grower, task: Task, left: Task, right: Task) -> None:
         g.n_nodes,
         2 * ((aspect >> ASPECT_BITS) + 1) + gaps_left,
     )
+    g.records[task.node].under, g.records[task.node].over = task.under, task.over
     left.node, left.start, left.size, left.block = g.n_nodes, task.start, n_left, task.block
     right.node, right.start, right.size, right.block = (
         g.n_nodes + 1,
@@ -163,6 +169,20 @@ def _grow(g: Grower) -> None:
 
 
 @compiled
+def _place_midpoints(g: Grower) -> None:
+    """Left to the end, when the lookups' cache misses hold nothing up."""
+    nodes, splits, columns, count = g.nodes, g.row_lists, g.blocks[0].columns, 0
+    for index in range(g.n_nodes):
+        splits[count] = index
+        count += nodes[index].test != 0
+    for place in range(count):
+        node, record = nodes[splits[place]], g.records[splits[place]]
+        if record.under >= 0:
+            values = columns[(node.test >> 1) - 1].values
+            node.number = between(values[record.under], values[record.over], 0.5)
+
+
+@compiled
 def _harvest(g: Grower, sizes_at: int) -> None:
     """Pack the records worth keeping, and move the results' spans past this tree."""
     nodes, records, counts, weights, impurities = g.nodes, g.records, g.counts, g.weights, g.impurities
@@ -198,4 +218,5 @@ def grow_trees(g: Grower) -> None:
         if g.stop[0]:
             return
         g.seeds[tree] = g.bag.seed
+        _place_midpoints(g)
         _harvest(g, 3 * tree)

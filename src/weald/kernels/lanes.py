@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import config, from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from weald.kernels.lowering import I32, I64, call_llvm, item_pointer, primitive
 
 LANES = 8
+WIDE = 16  # Ranks are half the size of sums, so twice as many fit.
 Lanes = Any
 
 _ELEMENTS = {
@@ -68,7 +69,8 @@ def _spread_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any
 def _define_operator(function: Any, instruction: str, compares: bool = False) -> None:
     def typer(left: Any, right: Any) -> Any:
         if isinstance(left, LanesType) or isinstance(right, LanesType):
-            return MASK if compares else _lanes_for(left, right)
+            lanes = _lanes_for(left, right)
+            return LanesType(types.boolean, lanes.count) if compares else lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _spread_all(context, builder, signature.args, arguments)
@@ -114,8 +116,30 @@ def load(_: Any, span: Any, index: Any) -> Any:
 
 
 @primitive
+def load_wide(_: Any, span: Any, index: Any) -> Any:
+    return _loader(span, WIDE)
+
+
+@primitive
 def load_pair(_: Any, span: Any, index: Any) -> Any:
     return _loader(span, 2)
+
+
+@primitive
+def load_scattered(_: Any, span: Any, offsets: Any) -> Any:
+    """Four bytes from each of several offsets."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for at in range(offsets.count if config.BOUNDSCHECK else 0):
+            item_pointer(builder, span, arguments[0], builder.sext(builder.extract_element(arguments[1], I32(at)), I64), 4)
+        start = builder.extract_value(arguments[0], 0)
+        pointers = builder.gep(start, [arguments[1]], source_etype=ir.IntType(8))
+        pointers.type = ir.VectorType(start.type, offsets.count)
+        every = ir.VectorType(ir.IntType(1), offsets.count)([1] * offsets.count)
+        name = f"llvm.masked.gather.{offsets.suffix}.v{offsets.count}p0"
+        return call_llvm(builder, name, offsets.vector, pointers, I32(1), every, offsets.vector(ir.Undefined))
+
+    return offsets(span, offsets), emit
 
 
 @primitive
@@ -131,7 +155,7 @@ def store(_: Any, span: Any, index: Any, values: Any) -> Any:
 
 
 def _bits(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), I64)
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
 
 
 @primitive
@@ -179,6 +203,43 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     return _lanes_for(yes, no)(mask, yes, no), emit
 
 
+def _choose(builder: Any, order: str, first: Any, second: Any) -> Any:
+    compare = builder.icmp_signed if first.type.element == I32 else builder.fcmp_ordered
+    return builder.select(compare(order, first, second), first, second)
+
+
+def _lanewise(order: str) -> Any:
+    def typer(_: Any, kept: Any, other: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _choose(builder, order, *reversed(_spread_all(context, builder, signature.args, arguments)))
+
+        return _lanes_for(kept, other)(kept, other), emit
+
+    return primitive(typer)
+
+
+greater, lesser = _lanewise(">"), _lanewise("<")  # A NaN as the second operand is passed over.
+
+
+@primitive
+def twice_each(_: Any, lanes: Any) -> Any:
+    """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line ranks up with their pairs."""
+    picks = [at // 2 for at in range(WIDE)]
+    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: _shuffle(b, x[0], x[0], picks)
+
+
+@primitive
+def fold_pairs(_: Any, lanes: Any) -> Any:
+    """The sum of the even lanes, and of the odd ones."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = _fold(builder, arguments[0], 2, builder.fadd)
+        sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.float64, 2)(lanes), emit
+
+
 @primitive
 def lane(_: Any, lanes: Any, index: Any) -> Any:
     return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
@@ -189,26 +250,25 @@ def count_true(_: Any, mask: Any) -> Any:
     return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, _bits(b, x[0]))
 
 
+def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
+    """Combine the halves until `count` lanes are left: one fixed order on every processor."""
+    while values.type.count > count:
+        half = values.type.count // 2
+        values = combine(*(_shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
+    return values
+
+
 def _reduction(lanes: LanesType, combine: Any) -> Any:
-    """Fold the lanes in halves: one fixed order on every processor."""
-
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, half = arguments[0], LANES // 2
-        while half:
-            low, high = (_shuffle(builder, values, values, range(at, at + half)) for at in (0, half))
-            values, half = combine(builder, low, high), half // 2
-        return context.cast(builder, builder.extract_element(values, I32(0)), lanes.element, result)
+        folded = _fold(builder, arguments[0], 1, lambda low, high: combine(builder, low, high))
+        return context.cast(builder, builder.extract_element(folded, I32(0)), lanes.element, result)
 
-    result = types.int64 if lanes == INTS else types.float64
+    result = types.int64 if lanes.element == types.int32 else types.float64
     return result(lanes), emit
 
 
 def _extreme(lanes: LanesType, order: str) -> Any:
-    def combine(builder: Any, low: Any, high: Any) -> Any:
-        compare = builder.icmp_signed if lanes == INTS else builder.fcmp_ordered
-        return builder.select(compare(order, low, high), low, high)
-
-    return _reduction(lanes, combine)
+    return _reduction(lanes, lambda builder, low, high: _choose(builder, order, low, high))
 
 
 @primitive

@@ -14,7 +14,6 @@ from weald.kernels.lowering import compiled, inlined
 from weald.kernels.sorting import sort_stably
 from weald.kernels.summaries import values
 
-_COUNT_PLANE = 2
 _NEARLY_HALF, _JUST_OVER_HALF = 0.5 - 1e-13, 0.5 + 1e-13  # Fractional weights add up with rounding.
 
 
@@ -22,7 +21,6 @@ _NEARLY_HALF, _JUST_OVER_HALF = 0.5 - 1e-13, 0.5 + 1e-13  # Fractional weights a
 def summarise(g: Grower) -> None:
     """The payload holds each target's ranks after the targets. Places count from 1, between two sentinels."""
     values(g)
-    g.count_plane = _COUNT_PLANE
     size, sample, medians, loss = g.whole.size, g.whole, g.medians, 0.0
     for output in range(g.width):
         observed = g.payload[(1 + output) * g.list_length :]
@@ -93,7 +91,8 @@ def _add_sorted(g: Grower, sample: Sample, aspect: int, only_cut: int) -> int:
         rank, next_rank = ranks[order[cut]], ranks[order[cut + 1]]
         allowed = rank < next_rank if only_cut < 0 else rank <= only_cut < next_rank
         tally += g.payload[order[cut]]
-        g.left[at + cut], g.left[_COUNT_PLANE * g.stride + at + cut] = tally, cut + 1
+        g.left[g.count_plane * g.stride + at + cut] = cut + 1
+        g.left[at + cut] = tally  # With marks there is no count plane, and this replaces the count.
         g.left[LOSS_PLANE * g.stride + at + cut] = 0.0 if allowed else np.inf
         g.cuts[at + cut], g.aspects[at + cut] = rank, aspect
     for output in range(g.width):

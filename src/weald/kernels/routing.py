@@ -5,6 +5,7 @@ from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
 from weald.kernels.lowering import compiled, inlined
 from weald.kernels.structs import Floats, Span
 
+PLAIN = 2
 
 @inlined
 def goes_right(node: Node, value: float, has_gaps: bool) -> bool:
@@ -26,15 +27,19 @@ def _descend(walk: Walk, nodes: Span[Node], tile: Floats, n_moving: int, has_gap
     No branch depends on a row, so the processor works on many rows, and their cache misses, at once.
     """
     at, moving, row_step, feature_step = walk.at, walk.moving, walk.row_step, walk.feature_step
+    current, offsets = moving[BLOCK:], moving[2 * BLOCK :]
+    for place in range(0, n_moving, LANES):
+        store(current, place, 0)
+        store(offsets, place, load(moving, place) * row_step)
     while n_moving:
+        for _ in range(PLAIN):
+            for place in range(n_moving):
+                current[place] = _step(nodes, current[place], tile[offsets[place] :], feature_step, has_gaps)
         kept = 0
         for place in range(n_moving):
-            j = moving[place]
-            row = tile[j * row_step :]
-            node = _step(nodes, at[j], row, feature_step, has_gaps)
-            node = _step(nodes, node, row, feature_step, has_gaps)
-            node = _step(nodes, node, row, feature_step, has_gaps)
-            at[j], moving[kept] = node, j
+            j, node, offset = moving[place], current[place], offsets[place]
+            at[j], moving[kept], offsets[kept] = node, j, offset
+            current[kept] = _step(nodes, node, tile[offset:], feature_step, has_gaps)
             kept += nodes[node].test != 0
         n_moving = kept
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from weald.kernels.candidates import between, bin_shift, propose_best, propose_drawn
+from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
 from weald.kernels.gathering import (
     gather_dense,
     gather_listed,
@@ -70,19 +70,17 @@ def _refine(g: Grower, column: Column) -> None:
         count += count_true(near)
     if count > 2:
         part = take_part(g, picked_ranks, count, g.best_left, task.cut, low - 1)
-        g.binning = False
+        g.binning, part.high = False, part.high + 1  # Its top rank is a cut too, as rows lie beyond it.
         propose_best(g, column, part, task.aspect & ~COARSE)
         run(g.pick, g)
 
 
 @inlined
-def _place_midpoint(g: Grower, column: Column) -> None:
+def _find_neighbours(g: Grower) -> None:
     task = g.task
-    under, over = neighbours(g.whole, task.cut)
-    if task.aspect & GAPS_RIGHT and over == g.whole.high:
-        task.threshold = np.inf
-    else:
-        task.threshold = between(column.values[under], column.values[over], 0.5)
+    task.under, task.over = neighbours(g.whole, task.cut)
+    if task.aspect & GAPS_RIGHT and task.over == g.whole.high:
+        task.under, task.threshold = -1, np.inf
 
 
 @inlined
@@ -148,7 +146,7 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
             if bins and task.aspect & COARSE:
                 _refine(g, column)
             if not drawn:
-                _place_midpoint(g, column)
+                _find_neighbours(g)
         _mark_positions(g, False)
 
     return search

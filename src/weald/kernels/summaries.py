@@ -117,17 +117,20 @@ def classes(g: Grower) -> None:
     plane = j = g.n_runs = 0
     weight = squares = 0.0
     while j < size:
-        label, odd, tally, n_same = labels[j], plane & 1, splat(0.0), LANES
+        label, odd, tally = labels[j], plane & 1, splat(0.0)
         if not odd:
             _add_run(g, j, 0, 2 * j)
-        while n_same == LANES:
+        while True:
             same = (load(labels, j) == label) & (counting_from(j) < size)
             row_tally = where(same, load(tallies, j), 0.0)
             front, back = interleave(row_tally * (1 - odd), row_tally * odd)
             store(pairs, 2 * j, front)
             store(pairs, 2 * j + LANES, back)
-            tally, n_same = tally + row_tally, count_true(same)
-            j += n_same
+            tally += row_tally
+            if count_true(same) < LANES:
+                break
+            j += LANES
+        j += count_true(same)
         run = g.whole.runs[plane >> 1]
         run.length = j - run.first
         g.classes[plane], g.totals[plane], g.totals[plane + 1] = int(label), total(tally), 0.0

@@ -95,7 +95,9 @@ class Task(Struct):
     gain: float
     aspect: int
     cut: int
-    threshold: float
+    threshold: float  # Or, of a best cut, the ranks on either side of it.
+    under: int
+    over: int
     n_left: int
     middle_value: float
 
@@ -104,7 +106,9 @@ class Record(Struct):
     number: float
     weight: float
     impurity: float
-    count: int
+    count: Int
+    under: Int  # With `over`, the ranks that a split's threshold will lie between, or -1 if it is set.
+    over: Int
 
 
 class Ranker(Struct):
