@@ -12,7 +12,10 @@ if TYPE_CHECKING:
         RandomForestClassifier,
         RandomForestRegressor,
     )
+    from weald.estimators.merging import merge
+    from weald.estimators.quantile import QuantileForestRegressor
     from weald.estimators.saving import load
+    from weald.estimators.subspace import SubspaceForestRegressor
     from weald.tables.files import read_table
 
 __all__ = [
@@ -20,10 +23,13 @@ __all__ = [
     "AutoForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "SubspaceForestRegressor",
     "from_sklearn",
     "load",
+    "merge",
     "read_table",
 ]
 
@@ -33,10 +39,13 @@ _HOMES = {
     "AutoForestRegressor": "estimators.auto",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
+    "QuantileForestRegressor": "estimators.quantile",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "SubspaceForestRegressor": "estimators.subspace",
     "from_sklearn": "estimators.conversion",
     "load": "estimators.saving",
+    "merge": "estimators.merging",
     "read_table": "tables.files",
 }
 

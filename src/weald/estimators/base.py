@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from weald.atomic import FilePath
+from weald.estimators.explaining import Explaining
 from weald.estimators.parameters import FORMS, Form, check_parameters
-from weald.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,8 @@ class FitOptions:
     time: Any = None  # Each row's date or rising number. Only AutoForest takes it.
 
 
-class Estimator(BaseEstimator):
-    """Holds a fitted `Model` as `model_`. Fitted attributes are read from it."""
-
+class Estimator(Explaining):
     _forms: ClassVar[dict[str, tuple[Form, ...]]] = FORMS
-    model_: Model
-    n_jobs: int | None
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
@@ -46,16 +41,6 @@ class Estimator(BaseEstimator):
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
         raise NotImplementedError
 
-    @property
-    def _model(self) -> Model:
-        try:
-            return self.model_
-        except AttributeError:
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. "
-                "Call 'fit' with appropriate arguments before using this estimator."
-            ) from None
-
     def predict(self, X: Any) -> np.ndarray:
         """A number or a label for each row, with a column for each output if there are several."""
         model = self._model
@@ -71,6 +56,12 @@ class Estimator(BaseEstimator):
         from weald.estimators.saving import save  # That module builds on this one.
 
         save(self, path)
+
+    def to_onnx(self) -> Any:
+        """The model as an ONNX `ModelProto`. Needs the extra `onnx`."""
+        from weald.export.graph import to_onnx
+
+        return to_onnx(self._model)
 
     @property
     def feature_importances_(self) -> np.ndarray:

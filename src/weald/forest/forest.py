@@ -105,7 +105,7 @@ class Forest:
         return total / (total.sum() or 1.0)
 
     def new_walk(self) -> Walk:
-        at, listed, moving = np.split(np.empty(5 * BLOCK, np.int32), [BLOCK, 2*BLOCK])
+        at, listed, moving = np.split(np.empty(5 * BLOCK, np.int32), [BLOCK, 2 * BLOCK])
         return Walk(
             trees=self._views,
             level_tables=self.level_tables,

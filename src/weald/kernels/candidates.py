@@ -6,16 +6,16 @@ from weald.kernels.lanes import (
     LANES,
     Lanes,
     counting_from,
+    fold_pairs,
     lane,
     load,
     load_pair,
     load_wide,
-    fold_pairs,
-    twice_each,
     running_total,
     separate,
     splat,
     store,
+    twice_each,
     where,
 )
 from weald.kernels.layouts.growing import BATCH, COARSE, GAPS_RIGHT, Column, Grower, Run, Sample
@@ -38,7 +38,9 @@ def make_room(g: Grower, count: int) -> int:
 
 
 @inlined
-def _add_if_left(sums: tuple[Lanes, Lanes], limits: Lanes, ranks: Ints, pairs: Floats, j: int) -> tuple[Lanes, Lanes]:
+def _add_if_left(
+    sums: tuple[Lanes, Lanes], limits: Lanes, ranks: Ints, pairs: Floats, j: int
+) -> tuple[Lanes, Lanes]:
     goes_left = limits > ranks[j]
     even, odd = sums
     return where(goes_left, even + pairs[2 * j], even), where(goes_left, odd + pairs[2 * j + 1], odd)
@@ -53,7 +55,10 @@ def add_cuts(g: Grower, sample: Sample, cuts: Lanes, count: int, aspect: int) ->
         ranks, pairs, length = sample.ranks[rows.first :], g.pairs[rows.offset :], rows.length
         sums = more = splat(0.0), splat(0.0)
         for j in range(0, length - 1, 2):
-            sums, more = _add_if_left(sums, limits, ranks, pairs, j), _add_if_left(more, limits, ranks, pairs, j + 1)
+            sums, more = (
+                _add_if_left(sums, limits, ranks, pairs, j),
+                _add_if_left(more, limits, ranks, pairs, j + 1),
+            )
         sums = _add_if_left(sums, limits * (length & 1), ranks, pairs, length - 1)
         store(g.left, 2 * index * g.stride + at, sums[0] + more[0])
         store(g.left, (2 * index + 1) * g.stride + at, sums[1] + more[1])

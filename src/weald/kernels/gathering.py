@@ -1,6 +1,19 @@
 """Fetches one column's ranks for a node's rows."""
 
-from weald.kernels.lanes import LANES, WIDE, counting_from, load, load_scattered, greater, largest, lesser, load_wide, smallest, store, where
+from weald.kernels.lanes import (
+    LANES,
+    WIDE,
+    counting_from,
+    greater,
+    largest,
+    lesser,
+    load,
+    load_scattered,
+    load_wide,
+    smallest,
+    store,
+    where,
+)
 from weald.kernels.layouts.growing import Column, Grower, Sample
 from weald.kernels.lowering import compiled, inlined, read_four
 from weald.kernels.sorting import last_at_most
@@ -31,14 +44,20 @@ def neighbours(sample: Sample, cut: int) -> tuple[int, int]:
     if size <= LANES:
         under, over = -1, TOP_RANK
         for j in range(size):
-            under, over = max(under, ranks[j] | (cut - ranks[j]) >> 63), min(over, (ranks[j] | (ranks[j] - cut - 1) >> 63) & TOP_RANK)
+            under, over = (
+                max(under, ranks[j] | (cut - ranks[j]) >> 63),
+                min(over, (ranks[j] | (ranks[j] - cut - 1) >> 63) & TOP_RANK),
+            )
         return under, over
     _pad(sample)
     found = load_wide(ranks, 0)
     unders, overs = where(found <= cut, found, -1), where(found > cut, found, TOP_RANK)
     for j in range(WIDE, size, WIDE):
         found = load_wide(ranks, j)
-        unders, overs = greater(unders, where(found <= cut, found, -1)), lesser(overs, where(found > cut, found, TOP_RANK))
+        unders, overs = (
+            greater(unders, where(found <= cut, found, -1)),
+            lesser(overs, where(found > cut, found, TOP_RANK)),
+        )
     return largest(unders), smallest(overs)
 
 
@@ -74,7 +93,9 @@ def _gather_many(ranks: Ints, rows: Ints, size: int, source: Bytes, size_shift: 
 def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
     ranks, size = sample.ranks, sample.size
     if size <= LANES:
-        found = load_scattered(source, where(counting_from(0) < size, load(rows, 0), rows[0]) * (1 << size_shift)) & ((1 << (8 << size_shift)) - 1)
+        found = load_scattered(
+            source, where(counting_from(0) < size, load(rows, 0), rows[0]) * (1 << size_shift)
+        ) & ((1 << (8 << size_shift)) - 1)
         store(ranks, 0, found)
         sample.low, sample.high = smallest(found), largest(found)
         return

@@ -131,7 +131,13 @@ def load_scattered(_: Any, span: Any, offsets: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         for at in range(offsets.count if config.BOUNDSCHECK else 0):
-            item_pointer(builder, span, arguments[0], builder.sext(builder.extract_element(arguments[1], I32(at)), I64), 4)
+            item_pointer(
+                builder,
+                span,
+                arguments[0],
+                builder.sext(builder.extract_element(arguments[1], I32(at)), I64),
+                4,
+            )
         start = builder.extract_value(arguments[0], 0)
         pointers = builder.gep(start, [arguments[1]], source_etype=ir.IntType(8))
         pointers.type = ir.VectorType(start.type, offsets.count)
@@ -211,7 +217,9 @@ def _choose(builder: Any, order: str, first: Any, second: Any) -> Any:
 def _lanewise(order: str) -> Any:
     def typer(_: Any, kept: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _choose(builder, order, *reversed(_spread_all(context, builder, signature.args, arguments)))
+            return _choose(
+                builder, order, *reversed(_spread_all(context, builder, signature.args, arguments))
+            )
 
         return _lanes_for(kept, other)(kept, other), emit
 

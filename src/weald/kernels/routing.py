@@ -7,6 +7,7 @@ from weald.kernels.structs import Floats, Span
 
 PLAIN = 2
 
+
 @inlined
 def goes_right(node: Node, value: float, has_gaps: bool) -> bool:
     """The routing rule."""

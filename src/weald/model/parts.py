@@ -13,6 +13,8 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES
 from weald.model.archive import Damaged, Writer
+from weald.model.calibration import Logistic
+from weald.model.linear import Linear
 from weald.model.model import Model
 from weald.model.outputs import Exp, Identity, Link, Outputs
 from weald.model.packing import Entry, pack_array
@@ -104,13 +106,38 @@ def _read_exp(entry: Entry, model: Model) -> Exp:
     return Exp(entry["offset"].number())
 
 
+def _read_logistic(entry: Entry, model: Model) -> Logistic:
+    entry.require(len(model.outputs.classes) == 1, "is for one output of classes")
+    return Logistic()
+
+
+def _read_linear(entry: Entry, model: Model) -> Linear:
+    counts, width = model.schema.level_counts, model.outputs.width
+    numeric, categorical = (
+        entry[name].indices(len(counts), None).astype(np.int64) for name in ("numeric", "categorical")
+    )
+    entry.require(not counts[numeric].any() and counts[categorical].all(), "mistakes a feature's kind")
+    entry.require((np.bincount(np.append(numeric, categorical)) <= 1).all(), "names a feature twice")
+    lengths = counts[categorical] + 1
+    firsts = entry["firsts"].indices(2**62, len(categorical)).astype(np.int64)
+    entry.require(np.array_equal(firsts, lengths.cumsum() - lengths), "misplaces its levels")
+    lows, highs, centres = (entry[name].floats(len(numeric)) for name in ("lows", "highs", "centres"))
+    slopes, effects = (
+        entry["slopes"].floats(len(numeric), width),
+        entry["effects"].floats(lengths.sum(), width),
+    )
+    return Linear(numeric, lows, highs, centres, slopes, categorical, firsts, effects)
+
+
 # Each reader gets its entry, and the model as read so far.
 _LINKS: dict[str, Callable[[Entry, Model], Link]] = {
     "Identity": lambda entry, model: Identity(),
     "Exp": _read_exp,
+    "Logistic": _read_logistic,
 }
 _PARTS: dict[str, Callable[[Entry, Model], Any]] = {
     "intercept": lambda entry, model: entry.floats(model.outputs.width),
+    "linear": _read_linear,
     "link": lambda entry, model: _LINKS[entry["kind"].choice(_LINKS)](entry, model),
     "notes": lambda entry, model: entry.of_type(dict),
 }
