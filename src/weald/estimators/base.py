@@ -92,7 +92,16 @@ class Estimator(Explaining):
 
 
 class Regressor(RegressorMixin, Estimator):
-    pass
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """A lower and an upper bound that hold the target for a share `coverage` of new rows.
+
+        The shape is (rows, 2), or (rows, outputs, 2) for several outputs. Intervals are calibrated on rows
+        that the trees did not see, so a plain forest needs `oob_score=True`. They are wider where the data
+        are noisier. ValueError if too few rows were held out for this coverage.
+        """
+        model = self._model
+        features = model.schema.encode(X)
+        return model.intervals(features, model.score(features, self.n_jobs), coverage, self.n_jobs)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -104,6 +113,16 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)
         return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """Sets of classes that hold the true one for at least a share `coverage` of new rows.
+
+        The result is a boolean column for each of `classes_`, or a list of such arrays for several
+        outputs. Every set holds the predicted class. Sets are calibrated on rows that the trees did not
+        see, so a plain forest needs `oob_score=True`. ValueError if those were too few for this coverage.
+        """
+        model = self._model
+        return _one_or_all(model.sets(model.score(model.schema.encode(X), self.n_jobs), coverage))
 
     @property
     def classes_(self) -> Any:

@@ -1,15 +1,18 @@
 """The one fitted form: link(intercept + linear term + weighted forests), over one schema."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from weald.forest.forest import Forest
 from weald.model.linear import Linear
 from weald.model.outputs import Identity, Link, Outputs
+from weald.model.uncertainty import Intervals, Sets
 from weald.tables.features import Features
 from weald.tables.schema import Schema
+
+Part = TypeVar("Part", Intervals, Sets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,11 @@ class Model:
     link: Link = field(default_factory=Identity)
     notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
     linear: Linear | None = None
+    uncertainty: tuple[Intervals | Sets, ...] | None = None  # One for each output.
+
+    def with_forests(self, forests: tuple[Forest, ...]) -> "Model":
+        """The model with other trees, and without what was learned about the present ones."""
+        return replace(self, forests=forests, uncertainty=None)
 
     def score(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Before the link: (rows, width)."""
@@ -42,6 +50,28 @@ class Model:
     def probabilities(self, features: Features, n_jobs: int | None = None) -> list[np.ndarray]:
         """For each output, (rows, classes)."""
         return self.outputs.probabilities(self.link(self.score(features, n_jobs)))
+
+    def intervals(
+        self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None = None
+    ) -> np.ndarray:
+        """Around these rows' scores, in the target's units: (rows, 2), or (rows, outputs, 2)."""
+        pairs = zip(self._calibrated(Intervals), scores.T, strict=True)
+        bounds = [self.link(part.around(features, own, coverage, n_jobs)) for part, own in pairs]
+        return np.stack(bounds, axis=1) if len(bounds) > 1 else bounds[0]
+
+    def sets(self, scores: np.ndarray, coverage: float) -> list[np.ndarray]:
+        """For each output, whether each class is in each row's set: (rows, classes)."""
+        pairs = zip(self._calibrated(Sets), self.outputs.probabilities(self.link(scores)), strict=True)
+        return [part.among(probabilities, coverage) for part, probabilities in pairs]
+
+    def _calibrated(self, kind: type[Part]) -> list[Part]:
+        if self.uncertainty is None:
+            raise ValueError(
+                f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees did not "
+                "see. Fit it with oob_score=True, which needs bootstrap=True, and do not merge or replace "
+                "its trees afterwards."
+            )
+        return [part for part in self.uncertainty if isinstance(part, kind)]
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each of the user's columns' share of the decrease in impurity."""

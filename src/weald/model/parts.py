@@ -19,6 +19,7 @@ from weald.model.model import Model
 from weald.model.outputs import Exp, Identity, Link, Outputs
 from weald.model.packing import Entry, pack_array
 from weald.model.tree_packing import pack_forest, read_forest
+from weald.model.uncertainty import Intervals, Ladder, Sets
 from weald.tables.schema import Schema
 
 _TEXT_TYPES: dict[str, Any] = {"O": object, "T": np.dtypes.StringDType(), "U": str}
@@ -129,6 +130,21 @@ def _read_linear(entry: Entry, model: Model) -> Linear:
     return Linear(numeric, lows, highs, centres, slopes, categorical, firsts, effects)
 
 
+def _read_uncertainty(entry: Entry, model: Model) -> tuple[Intervals | Sets, ...]:
+    parts = entry.items(len(model.outputs.names), len(model.outputs.names))
+    if model.outputs.classes:
+        return tuple(Sets(_read_ladder(part["ladder"])) for part in parts)
+    counts = np.append(model.schema.level_counts, 0)
+    return tuple(
+        Intervals(read_forest(part["spread"], counts, 1), _read_ladder(part["ladder"])) for part in parts
+    )
+
+
+def _read_ladder(entry: Entry) -> Ladder:
+    coverages = entry["coverages"].floats(None)
+    return Ladder(coverages, entry["misses"].floats(len(coverages)))
+
+
 # Each reader gets its entry, and the model as read so far.
 _LINKS: dict[str, Callable[[Entry, Model], Link]] = {
     "Identity": lambda entry, model: Identity(),
@@ -140,4 +156,5 @@ _PARTS: dict[str, Callable[[Entry, Model], Any]] = {
     "linear": _read_linear,
     "link": lambda entry, model: _LINKS[entry["kind"].choice(_LINKS)](entry, model),
     "notes": lambda entry, model: entry.of_type(dict),
+    "uncertainty": _read_uncertainty,
 }
