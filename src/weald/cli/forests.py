@@ -18,52 +18,87 @@ from weald.limits import MAX_TREES
 
 # The classes are given by name, because importing them imports scikit-learn.
 _ESTIMATORS: dict[str, dict[Task, str]] = {
+    "auto": {"regression": "AutoForestRegressor", "classification": "AutoForestClassifier"},
     "random": {"regression": "RandomForestRegressor", "classification": "RandomForestClassifier"},
     "extra": {"regression": "ExtraTreesRegressor", "classification": "ExtraTreesClassifier"},
     "subspace": {"regression": "SubspaceForestRegressor"},
 }
-_Kind = Literal["random", "extra", "subspace"]
+_Kind = Literal["auto", "random", "extra", "subspace"]
 _Count = int | None
+_SHAPE = "Shape (auto chooses its own)"
 
 
 @dataclass(frozen=True)
 class Growth:
-    forest: Annotated[_Kind, option("Forest", "KIND", "random (the default), extra or subspace.")] = "random"
-    trees: Annotated[_Count, option("Forest", "N", "Default: 100; subspace 20.", min=1)] = None
-    max_depth: Annotated[_Count, option("Forest", "N", "Default: no limit.", min=1)] = None
-    min_leaf: Annotated[_Count, option("Forest", "N", "The fewest rows in a leaf.", min=1)] = None
-    max_features: Annotated[
-        str | None, option("Forest", "N", "Features tried at a split: a count, a share, sqrt, log2 or all.")
+    forest: Annotated[
+        _Kind | None,
+        option(
+            "Forest",
+            "KIND",
+            "auto, random, extra or subspace. Default: auto, or random if you set its shape.",
+        ),
     ] = None
+    time_limit: Annotated[float | None, option("Forest", "SECONDS", "Cut auto's search short.")] = None
     class_weight: Annotated[str | None, option("Forest", "HOW", "balanced, or such as yes=5,no=1.")] = None
     seed: Annotated[int, option("Forest", "N", "Default: 0.", min=0)] = 0
+    trees: Annotated[_Count, option(_SHAPE, "N", "Default: 100; subspace 20.", min=1)] = None
+    max_depth: Annotated[_Count, option(_SHAPE, "N", "Default: no limit.", min=1)] = None
+    min_leaf: Annotated[_Count, option(_SHAPE, "N", "The fewest rows in a leaf.", min=1)] = None
+    max_features: Annotated[
+        str | None, option(_SHAPE, "N", "Features tried at a split: a count, a share, sqrt, log2 or all.")
+    ] = None
     threads: Threads = None
 
     def __post_init__(self) -> None:
         if (self.trees or 0) > MAX_TREES:
             raise ValueError(f"--trees is {self.trees:,}, and the limit is {MAX_TREES:,}.")
+        if self.time_limit is not None and not 0 < self.time_limit < math.inf:
+            raise ValueError(f"--time-limit must be a number of seconds above 0, not {self.time_limit:g}.")
+        if self._shaping and self.forest == "auto":
+            raise ValueError(f"--forest auto chooses {self._shaping} itself. Leave one of them out.")
+        if self.time_limit is not None and self.kind != "auto":
+            rival = f"--forest {self.forest}" if self.forest else self._shaping
+            raise ValueError(f"--time-limit is for --forest auto, so it cannot be used with {rival}.")
+        _feature_count(self.max_features)
+
+    @property
+    def _shaping(self) -> str | None:
+        """The first option given that fixes what auto would choose."""
+        names = "--trees", "--max-depth", "--min-leaf", "--max-features"
+        values = self.trees, self.max_depth, self.min_leaf, self.max_features
+        return next((name for name, value in zip(names, values, strict=True) if value is not None), None)
+
+    @property
+    def kind(self) -> str:
+        return self.forest or ("random" if self._shaping else "auto")
+
+    @property
+    def reason(self) -> str | None:
+        """Why the kind is not the default, unless it was asked for."""
+        return f"not auto, because {self._shaping} was given" if self._shaping and not self.forest else None
 
     @property
     def implied_tasks(self) -> dict[str, Task]:
-        tasks = list(_ESTIMATORS[self.forest])
+        tasks = list(_ESTIMATORS[self.kind])
         implied = {f"--forest {self.forest}": tasks[0]} if len(tasks) == 1 else {}
         return implied | ({} if self.class_weight is None else {"--class-weight": "classification"})
 
 
-def grow(training: Training, growth: Growth, out_of_bag: bool) -> Any:
+def grow(training: Training, growth: Growth, is_final: bool) -> Any:
     """Rows are drawn uniformly and weights go into the sums, so that every row is sometimes out of bag."""
     from weald.estimators.base import FitOptions
 
-    estimator = getattr(weald, _ESTIMATORS[growth.forest][training.task])()
+    estimator = getattr(weald, _ESTIMATORS[growth.kind][training.task])()
     accepted = estimator.get_params()
     for name, (parameter, value) in _chosen_parameters(growth).items():
         if value is not None:
             if parameter not in accepted:
-                raise ValueError(f"--forest {growth.forest} has no use for {name}. Leave it out.")
+                raise ValueError(f"--forest {growth.kind} has no use for {name}. Leave it out.")
             estimator.set_params(**{parameter: value})
-    usual = {"bootstrap": True, "oob_score": out_of_bag, "verbose": int(is_watched())}
+    usual = {"bootstrap": True, "oob_score": is_final, "verbose": int(is_watched())}
     estimator.set_params(**{name: value for name, value in usual.items() if name in accepted})
-    options = FitOptions(log_target=training.log_target, weigh_sums=True)
+    time = training.times if growth.kind == "auto" else None
+    options = FitOptions(log_target=training.log_target, weigh_sums=True, groups=training.groups, time=time)
     estimator.set_params(categorical_features=training.categorical or None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # The summary counts the rows.
@@ -72,6 +107,7 @@ def grow(training: Training, growth: Growth, out_of_bag: bool) -> Any:
 
 def _chosen_parameters(growth: Growth) -> dict[str, tuple[str, Any]]:
     return {
+        "--time-limit": ("time_limit", growth.time_limit),
         "--trees": ("n_estimators", growth.trees),
         "--max-depth": ("max_depth", growth.max_depth),
         "--min-leaf": ("min_samples_leaf", growth.min_leaf),

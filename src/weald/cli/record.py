@@ -16,9 +16,12 @@ class Record:
     """The defaults stand for a model that was saved from Python."""
 
     forest: str | None = None
+    forest_reason: str | None = None
     task_reason: str | None = None
     id: str | None = None
     weight: str | None = None
+    group: str | None = None
+    time: str | None = None
     rows: int | None = None
     rows_without_target: int = 0
     target_digest: str | None = None  # Recognises the training rows when they come back.

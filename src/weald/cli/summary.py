@@ -36,7 +36,11 @@ def summarise(model: Model, threads: int | None) -> Summary:
         "rows_without_target": record.rows_without_target,
         "id": record.id,
         "weight": record.weight,
+        "group": record.group,
+        "time": record.time,
         "forest": record.forest,
+        "forest_reason": record.forest_reason,
+        "search": model.notes.get("summary"),
         "trees": sum(len(forest.trees) for forest in model.forests),
         "errors": list(map(asdict, record.errors)),
         "columns": [
@@ -57,6 +61,8 @@ def summarise(model: Model, threads: int | None) -> Summary:
 def summary_lines(summary: Summary) -> Iterator[str]:
     yield from _overview(summary)
     yield from ["", "Columns", *_column_lines(summary)]
+    if summary["search"]:
+        yield from ["", "Search", *(f"  {line}" for line in str(summary["search"]).split("\n"))]
     for error in summary["errors"]:
         yield from ["", *error_lines(error, summary["task"])]
     top = [(name, share) for name, share in list(summary["importances"].items())[:_TOP_FEATURES] if share > 0]
@@ -95,7 +101,8 @@ def _overview(summary: Summary) -> Iterator[str]:
         lacking = summary["rows_without_target"]
         left_out = f" ({counted(lacking, 'row')} with no target left out)" if lacking else ""
         yield f"Rows:    {summary['rows']:,}{left_out}"
-    yield "Forest:  " + ", ".join(filter(None, [summary["forest"], counted(summary["trees"], "tree")]))
+    forest = ", ".join(filter(None, [summary["forest"], counted(summary["trees"], "tree")]))
+    yield f"Forest:  {forest}" + (f" ({summary['forest_reason']})" if summary["forest_reason"] else "")
 
 
 def _column_lines(summary: Summary) -> list[str]:
@@ -103,5 +110,7 @@ def _column_lines(summary: Summary) -> list[str]:
     for column in summary["columns"]:
         levels = f" ({counted(column['levels'], 'level')})" if column["kind"] == "category" else ""
         by_kind.setdefault(column["kind"], []).append(column["name"] + levels)
-    by_kind |= {role: [summary[role]] for role in ("id", "weight") if summary[role] is not None}
+    by_kind |= {
+        role: [summary[role]] for role in ("id", "weight", "group", "time") if summary[role] is not None
+    }
     return aligned([(f"{len(names):,}", kind, listed(names)) for kind, names in by_kind.items()], "><<")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from weald.cli.console import counted
+from weald.model.model import Model
 from weald.tables.levels import LevelCodes, level_of
 
 Task = Literal["regression", "classification"]
@@ -67,6 +68,11 @@ def class_indices(labels: pl.Series, classes: np.ndarray) -> np.ndarray:
     distinct = labels.unique()
     indices = [exact[label] if label in exact else loose.code_of(label) for label in distinct]
     return labels.replace_strict(distinct, indices, return_dtype=pl.Int64).to_numpy()
+
+
+def truth_of(target: pl.Series, model: Model) -> np.ndarray:
+    """Numbers, or indices among the model's classes."""
+    return class_indices(target, model.outputs.classes[0]) if model.outputs.classes else target.to_numpy()
 
 
 def check_numbers(column: pl.Series, used: pl.Series, role: str, signed: bool) -> None:

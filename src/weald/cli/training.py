@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 
+from weald.auto.ordering import read_groups, read_times
 from weald.cli.options import option, split_list
 from weald.cli.targets import Task, as_labels, check_numbers, infer_task, plain_target
 from weald.tables.cells import fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
 from weald.tables.names import match_names
 
-_Name, _Names = str | None, list[str] | None
+_Name = str | None
+_Names = list[str] | None
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Columns:
     ignore: Annotated[_Names, option("Columns", "A,B", "Leave these out.")] = None
     categorical: Annotated[_Names, option("Columns", "A,B", "Read these as labels, as written.")] = None
     weight: Annotated[_Name, option("Columns", "NAME", "How much each row counts.")] = None
+    group: Annotated[
+        _Name, option("Columns", "NAME", "Rows with the same value are held out together. Not a feature.")
+    ] = None
+    time: Annotated[
+        _Name, option("Columns", "NAME", "Dates or rising numbers: judge the forest on the latest rows.")
+    ] = None
     task: Annotated[Task | None, option("Columns", "TASK", "regression or classification.")] = None
     log_target: Annotated[bool, option("Columns", None, "Fit the target's logarithm.", "--log-target")] = (
         False
@@ -31,8 +40,9 @@ class Columns:
 
     @property
     def roles(self) -> dict[str, str]:
-        """The columns that are not features, by the option that names each."""
+        """The columns with a part of their own, by the option that names each."""
         named = {"target": self.target, "id": self.id, "weight": self.weight}
+        named |= {"group": self.group, "time": self.time}
         return {role: name for role, name in named.items() if name is not None}
 
 
@@ -57,6 +67,14 @@ class Training:
     def weights(self) -> np.ndarray | None:
         return self.roles["weight"].cast(pl.Float64).to_numpy() if "weight" in self.roles else None
 
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        return read_groups(self.roles["group"], len(self.target)) if "group" in self.roles else None
+
+    @cached_property
+    def times(self) -> np.ndarray | None:
+        return read_times(self.roles["time"], len(self.target)) if "time" in self.roles else None
+
     def name_of(self, role: str) -> str | None:
         return self.roles[role].name if role in self.roles else None
 
@@ -68,9 +86,10 @@ class Training:
 def read_training(path: str, columns: Columns, options: ReadOptions, implied: dict[str, Task]) -> Training:
     """`implied` has the task that each other option given would need."""
     table, file_format = _read(path, columns, options)
-    found = match_names(list(columns.roles.values()), table.columns)
-    roles = {role: table.to_series(position) for role, position in zip(columns.roles, found, strict=True)}
-    features = pl.DataFrame([column for i, column in enumerate(table.iter_columns()) if i not in found])
+    roles = {
+        role: table.to_series(*match_names([name], table.columns)) for role, name in columns.roles.items()
+    }
+    features = _features(table, roles, columns)
     if not features.width:
         raise ValueError(f"{path} has no column left to predict {columns.target!r} from.")
     target = plain_target(roles["target"])
@@ -85,6 +104,8 @@ def read_training(path: str, columns: Columns, options: ReadOptions, implied: di
         check_numbers(target, used, role, signed=not columns.log_target)
     if "weight" in roles:
         check_numbers(roles["weight"], used, "a weight", signed=False)
+    if "time" in roles:
+        _check_times(roles["time"], used)
     roles = {role: column.filter(used) for role, column in (roles | {"target": target}).items()}
     roles["target"] = roles["target"].cast(pl.Float64) if task == "regression" else as_labels(roles["target"])
     return Training(
@@ -100,21 +121,50 @@ def read_training(path: str, columns: Columns, options: ReadOptions, implied: di
 
 
 def _read(path: str, columns: Columns, options: ReadOptions) -> tuple[pl.DataFrame, FileFormat]:
-    features, ignored = split_list(columns.features), split_list(columns.ignore)
-    claims = dict.fromkeys(features, "features") | dict.fromkeys(ignored, "ignore")
-    for role, name in columns.roles.items():
-        if name in claims:
-            raise ValueError(f"Column {name!r} is named by both --{role} and --{claims[name]}. Choose one.")
-        claims[name] = role
+    features, roles = split_list(columns.features), columns.roles
+    _refuse_rival_claims(columns)
+    needed = set(map(fold, roles.values()))
     return read_for_fit(
         path,
         options,
-        columns=None if columns.features is None else [*features, *columns.roles.values()],
-        ignore=ignored,
+        columns=None if columns.features is None else list(dict.fromkeys([*features, *roles.values()])),
+        ignore=[name for name in split_list(columns.ignore) if fold(name) not in needed],
         categorical=split_list(columns.categorical),
-        verbatim=[] if columns.id is None else [columns.id],
+        verbatim=[] if columns.id is None or columns.id == columns.time else [columns.id],
         target=columns.target,
     )
+
+
+def _refuse_rival_claims(columns: Columns) -> None:
+    claims = [("features", name) for name in split_list(columns.features)]
+    claims += [("ignore", name) for name in split_list(columns.ignore)]
+    options_of: dict[str, list[str]] = {}
+    for role, name in [*claims, *columns.roles.items()]:
+        for earlier in options_of.setdefault(name, []):
+            if not ({role, earlier} & {"group", "time"}) or {role, earlier} & {"target", "weight"}:
+                raise ValueError(f"Column {name!r} is named by both --{role} and --{earlier}. Choose one.")
+        options_of[name].append(role)
+
+
+def _features(table: pl.DataFrame, roles: dict[str, pl.Series], columns: Columns) -> pl.DataFrame:
+    """The time is a feature like any other column. A group is one only if --features names it."""
+    left_out = {column.name for role, column in roles.items() if role != "time"}
+    if columns.features is None:
+        left_out.update(_among(split_list(columns.ignore), [column.name for column in roles.values()]))
+    else:
+        left_out = set(table.columns).difference(_among(split_list(columns.features), table.columns))
+    left_out.add(roles["target"].name)
+    return pl.DataFrame([column for column in table.iter_columns() if column.name not in left_out])
+
+
+def _check_times(times: pl.Series, used: pl.Series) -> None:
+    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+        raise ValueError(f"--time needs dates or numbers, but column {times.name!r} holds {times[0]!r}.")
+    if (gaps := (times.fill_nan(None) if times.dtype.is_float() else times).is_null() & used).any():
+        raise ValueError(
+            f"Column {times.name!r} holds nothing in row {gaps.arg_true()[0] + 1:,} of the data, "
+            "but --time needs a value in every row."
+        )
 
 
 def _among(names: Sequence[str], header: list[str]) -> list[str]:
