@@ -63,7 +63,19 @@ def test_a_tree_is_that_of_scikit_learn_under_every_limit(criterion, variant):
             assert_array_equal(ours.apply(X)[:, 0], theirs.apply(X))
             assert (ours.decision_path(X)[0] != theirs.decision_path(X)).nnz == 0
             assert_array_equal(tree.compute_node_depths(), expected.compute_node_depths())
-            for name in ["children_left", "children_right", "feature", "threshold", "value", "impurity", "n_node_samples", "weighted_n_node_samples", "n_classes", "n_leaves", "max_depth"]:
+            for name in [
+                "children_left",
+                "children_right",
+                "feature",
+                "threshold",
+                "value",
+                "impurity",
+                "n_node_samples",
+                "weighted_n_node_samples",
+                "n_classes",
+                "n_leaves",
+                "max_depth",
+            ]:
                 assert_allclose(
                     getattr(tree, name), getattr(expected, name), atol=1e-6, err_msg=f"{name} {limit}"
                 )

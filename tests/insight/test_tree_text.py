@@ -116,7 +116,7 @@ def test_a_tree_without_splits_is_one_line_and_one_box():
     tree = grow([[0], [1]], [3.0, 3.0])
     assert tree.to_text() == "all rows: y = 3  [2 rows]"
     assert len(tree.plot(max_depth=99, ax=Figure().subplots()).texts) == 1
-    with pytest.raises(ValueError, match="no tree 1: .* 0 to 0"):
+    with pytest.raises(ValueError, match=r"no tree 1: .* 0 to 0"):
         tree_text(tree.model_, 1)
 
 

@@ -10,8 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators import forests
+from weald.estimators.out_of_bag import OUT_OF_BAG
 from weald.estimators.parameters import CRITERION_ALIASES
-from weald.estimators.plain import OUT_OF_BAG, PlainForest
+from weald.estimators.plain import PlainForest
 from weald.estimators.targets import default_names
 from weald.forest.forest import Forest
 from weald.forest.outline import LEAF, Outline, from_outline

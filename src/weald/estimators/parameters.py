@@ -22,10 +22,9 @@ class Form(NamedTuple):
     accepts: Callable[[Any], bool]
 
 
-def whole(least: int) -> Form:
-    return Form(
-        f"an int of at least {least}", lambda value: isinstance(value, Integral) and int(value) >= least
-    )
+def whole(least: int, most: float = math.inf) -> Form:
+    words = f"an int from {least} to {most:,}" if most < math.inf else f"an int of at least {least}"
+    return Form(words, lambda value: isinstance(value, Integral) and least <= int(value) <= most)
 
 
 def share(words: str, within: Callable[[Any], bool]) -> Form:
@@ -104,7 +103,7 @@ def feature_count(wanted: Any, n_features: int) -> int:
     return n_features if wanted is None else max(1, int(wanted * n_features))
 
 
-def _row_count(wanted: Any, n_rows: int) -> int:
+def row_count(wanted: Any, n_rows: int) -> int:
     return int(wanted) if isinstance(wanted, Integral) else math.ceil(wanted * n_rows)
 
 
@@ -152,8 +151,8 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
         criterion=CRITERION_ALIASES.get(forest.criterion, forest.criterion),
         max_features=feature_count(forest.max_features, schema.n_features),
         max_depth=forest.max_depth and int(forest.max_depth),
-        min_split=_row_count(forest.min_samples_split, n_rows),
-        min_leaf=_row_count(forest.min_samples_leaf, n_rows),
+        min_split=row_count(forest.min_samples_split, n_rows),
+        min_leaf=row_count(forest.min_samples_leaf, n_rows),
         min_weight_share=forest.min_weight_fraction_leaf,
         min_decrease=forest.min_impurity_decrease,
         max_leaves=forest.max_leaf_nodes and int(forest.max_leaf_nodes),
@@ -173,6 +172,11 @@ def same_bags(earlier: Sampling | None, sampling: Sampling) -> bool:
     )
 
 
+def count_units(n_rows: int, groups: np.ndarray | None) -> int:
+    """How many things a bag is drawn from: rows, or whole groups."""
+    return n_rows if groups is None else int(groups.max()) + 1
+
+
 def sampling_of(forest: Any, n_rows: int, chances: np.ndarray | None, groups: np.ndarray | None) -> Sampling:
     """The bags that scikit-learn's parameters ask for."""
     if not forest.bootstrap:
@@ -184,7 +188,7 @@ def sampling_of(forest: Any, n_rows: int, chances: np.ndarray | None, groups: np
         if forest.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         return Sampling(n_rows)
-    n_units = n_rows if groups is None else int(groups.max()) + 1
+    n_units = count_units(n_rows, groups)
     draws = forest.max_samples or n_units
     if not isinstance(draws, Integral):
         draws = max(int(draws * (n_units if chances is None else chances.sum())), 1)

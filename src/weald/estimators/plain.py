@@ -1,18 +1,16 @@
-"""Fitting one forest, and what only such a forest can do."""
+"""Fitting one forest, whose trees are averaged."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.metrics import accuracy_score, r2_score
 
-from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
+from weald.estimators.base import Classifier, FitOptions, Regressor
+from weald.estimators.ensemble import Ensemble
+from weald.estimators.out_of_bag import OUT_OF_BAG, attributes_of, score_unseen
 from weald.estimators.parameters import FORMS, one_of, root_seed, same_bags, sampling_of, settings_of
-from weald.estimators.structure import path_matrix
 from weald.estimators.targets import (
     check_counts,
     read_labels,
@@ -21,24 +19,23 @@ from weald.estimators.targets import (
     take_logs,
     with_class_weights,
 )
-from weald.estimators.trees import FittedTree, trees_of, with_trees
 from weald.forest.forest import Forest
 from weald.forest.growth import grow_trees
-from weald.forest.paths import leaves_in_preorder
 from weald.forest.ranks import rank_table
-from weald.forest.settings import Sampling, Settings, Targets, draw_bag, tree_seeds
+from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
+from weald.forest.spread import summarise_trees, trimmed_mean
 from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
+from weald.model.conformal import calibrate
+from weald.model.held_out import HeldOut
 from weald.model.model import Model
 from weald.model.outputs import Identity, Link, Outputs
 from weald.progress import progress_bar
 from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 
-OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
-
-class PlainForest(Estimator):
+class PlainForest(Ensemble):
     _random_cuts: ClassVar[bool] = False
     n_estimators: int
     oob_score: Any
@@ -47,6 +44,7 @@ class PlainForest(Estimator):
     categorical_features: Any
     bootstrap: bool
     class_weight: Any
+    held_out_: HeldOut
 
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
         earlier = self.model_ if getattr(self, "warm_start", False) and hasattr(self, "model_") else None
@@ -61,6 +59,7 @@ class PlainForest(Estimator):
         link, targets = take_logs(observed) if options.log_target else (Identity(), observed)
         settings = self._settings(schema, targets)
         weights = read_weights(sample_weight, n_rows)
+        targets = replace(targets, weights=weights)
         if outputs.classes and not settings.balance_bags:
             weights = with_class_weights(self.class_weight, outputs, targets, weights)
         if settings.criterion == "poisson":
@@ -78,7 +77,10 @@ class PlainForest(Estimator):
         model = Model(schema, outputs, (forest,), link=link)
         out_of_bag = {}
         if self.oob_score:
-            out_of_bag = self._out_of_bag(_without_first(model, n_untraced), features, observed, sampling)
+            held_out = score_unseen(forest, n_untraced, features, sampling, self.n_jobs)
+            out_of_bag = attributes_of(model, held_out, observed, sampling, self.oob_score)
+            model = calibrate(model, held_out, features, targets, groups=options.groups, n_jobs=self.n_jobs)
+        model = self._complete(model, features, targets)
 
         # Nothing is changed until all has worked, so a failed or interrupted fit loses no model.
         for name in OUT_OF_BAG:
@@ -134,105 +136,9 @@ class PlainForest(Estimator):
         with progress_bar("Growing trees", len(seeds), shown=bool(self.verbose)) as advance:
             return grow_trees(table, targets, settings, sampling, seeds, threads, advance)
 
-    def _out_of_bag(
-        self, model: Model, features: Features, observed: Targets, sampling: Sampling
-    ) -> dict[str, Any]:
-        """The `oob_` attributes. A row that every tree saw is NaN, and is left out of the score."""
-        linked = model.link(model.forests[0].predict_out_of_bag(features, sampling, self.n_jobs))
-        scored = ~np.isnan(linked[:, 0])
-        if sampling.chances is not None:
-            _require_every_class(model.outputs, observed, scored)
-        if not scored.all():
-            message = f"Some inputs do not have OOB scores: every tree saw {(~scored).sum()} rows."
-            warnings.warn(
-                f"{message} They are left out of oob_score_. Grow more trees to score all.", stacklevel=5
-            )
-        truth = observed.values.T[scored]
-        if model.outputs.classes:
-            name, metric, predictions = (
-                "oob_decision_function_",
-                accuracy_score,
-                _stacked_shares(model.outputs, linked),
-            )
-            guesses = predictions[scored].argmax(axis=1)
-        else:
-            name, metric, predictions = "oob_prediction_", r2_score, model.outputs.decide(linked)
-            guesses = predictions[scored]
-        metric = self.oob_score if callable(self.oob_score) else metric
-        score = metric(truth.reshape(guesses.shape), guesses) if scored.any() else np.nan
-        return {name: predictions, "oob_score_": score}
-
-    def predict_trees(self, X: Any) -> np.ndarray:
-        """Each tree's own prediction, as (rows, trees), with a last axis if there are several outputs."""
-        model = self._model
-        return model.outputs.decide(
-            model.link(model.forests[0].predict_trees(model.schema.encode(X), self.n_jobs))
-        )
-
-    def apply(self, X: Any) -> np.ndarray:
-        """The number of the leaf that each row reaches in each tree: (rows, trees)."""
-        model = self._model
-        return leaves_in_preorder(model.forests[0], model.schema.encode(X), self.n_jobs)
-
-    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """A sparse matrix marking the nodes that each row passes, and the column where each tree starts."""
-        forest = self._model.forests[0]
-        paths = [
-            path_matrix(ends, forest.outline(index).rights) for index, ends in enumerate(self.apply(X).T)
-        ]
-        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
-
-    @property
-    def estimators_(self) -> list[FittedTree]:
-        """The trees. Assigning a list of trees replaces them."""
-        return trees_of(self._model)
-
-    @estimators_.setter
-    def estimators_(self, trees: list[FittedTree]) -> None:
-        own = {id(tree.nodes) for tree in self._model.forests[0].trees}
-        self.model_ = with_trees(self._model, trees)
-        all_own = all(id(tree.nodes) in own for tree in self.model_.forests[0].trees)
-        for name in OUT_OF_BAG if all_own else (*OUT_OF_BAG, "_sampling_used"):
-            self.__dict__.pop(name, None)
-
-    def __len__(self) -> int:
-        return len(self._model.forests[0].trees)
-
-    def __bool__(self) -> bool:
-        return True  # Otherwise Python would ask for the length, which an unfitted forest lacks.
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[FittedTree]:
-        return iter(self.estimators_)
-
-    @property
-    def estimator_(self) -> Self:
-        """An unfitted forest that grows one tree like these, on all the rows that it is given."""
-        if not self.__sklearn_is_fitted__():
-            raise AttributeError("estimator_ is only there once the forest is fitted.")
-        single = {"n_estimators": 1, "bootstrap": False, "max_samples": None, "oob_score": False}
-        return clone(self).set_params(**{name: single[name] for name in single.keys() & self.get_params()})
-
-    @property
-    def is_categorical_(self) -> np.ndarray | None:
-        """Which columns are categories. None if there is none."""
-        schema = self._model.schema
-        categorical = np.bincount(schema.sources, schema.level_counts) > 0
-        return categorical if categorical.any() else None
-
-    @property
-    def estimators_samples_(self) -> list[np.ndarray]:
-        """The rows that each tree was grown on, ascending, with repeats."""
-        trees, sampling = self._model.forests[0].trees, vars(self).get("_sampling_used")
-        if sampling is None:
-            raise AttributeError(
-                "estimators_samples_ is known only if this estimator grew all its trees on the same rows, "
-                "and not once they are loaded, converted or merged."
-            )
-        bag, rows = sampling.new_bag(), np.arange(sampling.n_rows, dtype=np.int32)
-        return [np.repeat(rows, draw_bag(bag, tree.seed)) for tree in trees]
+    def _complete(self, model: Model, features: Features, targets: Targets) -> Model:
+        """A subclass's chance to add to the model what it needs from the training rows."""
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -245,6 +151,36 @@ class PlainRegressor(Regressor, PlainForest):
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
         return read_numbers(y, n_rows)
+
+    def predict(self, X: Any, *, trim: float = 0.0) -> np.ndarray:
+        """The trees' mean for each row, with a column for each output if there are several.
+
+        `trim` is the share of the trees to leave out at each end, rounded down: with 0.1 and 20 trees, a
+        row's two lowest and two highest predictions.
+        """
+        if not (isinstance(trim, Real) and 0 <= trim < 0.5):
+            raise ValueError(f"trim must be a number of at least 0 and below 0.5. Got {trim!r} instead.")
+        if not trim:
+            return super().predict(X)
+        model = self._model
+        means = summarise_trees(
+            model.forests[0], model.schema.encode(X), lambda votes: trimmed_mean(votes, trim), self.n_jobs
+        )
+        return model.outputs.decide(model.link(means))
+
+    def predict_std(self, X: Any) -> np.ndarray:
+        """The standard deviation of the trees' predictions for each row, in the target's units.
+
+        It shows where the trees disagree. For a range that holds the true value, use `predict_interval`.
+        """
+        model = self._model
+        spreads = summarise_trees(
+            model.forests[0],
+            model.schema.encode(X),
+            lambda votes: model.link(votes).std(axis=-1),
+            self.n_jobs,
+        )
+        return model.outputs.decide(spreads)
 
 
 class PlainClassifier(Classifier, PlainForest):
@@ -263,31 +199,3 @@ class PlainClassifier(Classifier, PlainForest):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _without_first(model: Model, n_trees: int) -> Model:
-    """Leaves out the trees whose bags cannot be drawn again: they would score rows that they saw."""
-    if not n_trees:
-        return model
-    forest = model.forests[0]
-    problem = f"The first {n_trees} trees were grown on other rows, or elsewhere, so"
-    if n_trees == len(forest.trees):
-        raise ValueError(f"{problem} no row is known to be out of bag. Add trees, or set oob_score=False.")
-    warnings.warn(f"{problem} the out-of-bag figures describe the new trees alone.", stacklevel=5)
-    return replace(model, forests=(forest.with_trees(forest.trees[n_trees:]),))
-
-
-def _stacked_shares(outputs: Outputs, linked: np.ndarray) -> np.ndarray:
-    shares = outputs.probabilities(linked)
-    return shares[0] if len(shares) == 1 else np.stack(shares, axis=-1)
-
-
-def _require_every_class(outputs: Outputs, observed: Targets, scored: np.ndarray) -> None:
-    for classes, indices in zip(outputs.classes, observed.values, strict=False):
-        unscored = classes[np.bincount(indices[scored], minlength=len(classes)) == 0].tolist()
-        if unscored:
-            raise ValueError(
-                f"No row of class {unscored[0]!r} is ever out of bag, because rows are drawn in proportion "
-                "to their weights, so an out-of-bag score would mislead. Use "
-                "class_weight='balanced_subsample', a smaller max_samples, or cross-validation."
-            )

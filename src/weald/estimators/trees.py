@@ -98,9 +98,24 @@ _TREES: WeakKeyDictionary[Model, TreeList] = WeakKeyDictionary()
 def trees_of(model: Model) -> TreeList:
     if model not in _TREES:
         forest, kind = model.forests[0], ClassificationTree if model.outputs.classes else RegressionTree
-        singles = (replace(model, forests=(forest.with_trees([tree]),), notes={}) for tree in forest.trees)
+        singles = (
+            replace(model.with_forests((forest.with_trees([tree]),)), notes={}) for tree in forest.trees
+        )
         _TREES[model] = TreeList(map(kind.holding, singles))
     return _TREES[model]
+
+
+def target_difference(model: Model, other: Model) -> str | None:
+    """What keeps the leaves of two plain forests from being averaged, if anything does."""
+    ours, theirs = model.outputs, other.outputs
+    agreements = {
+        "task": bool(ours.classes) == bool(theirs.classes),
+        "number of outputs": len(ours.names) == len(theirs.names),
+        "classes": all(map(np.array_equal, ours.classes, theirs.classes)),
+        "criterion": model.forests[0].criterion == other.forests[0].criterion,
+        "log target": model.link == other.link,
+    }
+    return next((name for name, agrees in agreements.items() if not agrees), None)
 
 
 def with_trees(model: Model, trees: Iterable[FittedTree]) -> Model:
@@ -109,16 +124,8 @@ def with_trees(model: Model, trees: Iterable[FittedTree]) -> Model:
     if not trees or not all(isinstance(tree, FittedTree) for tree in trees):
         raise TypeError("estimators_ must be one or more trees from the estimators_ of weald's forests.")
     for index, tree in enumerate(trees):
-        other = tree.model_
-        if not (
-            (other.schema is model.schema or other.schema == model.schema)
-            and (other.link, tree.criterion) == (model.link, forest.criterion)
-            and (other.outputs.n_classes, other.outputs.width)
-            == (model.outputs.n_classes, model.outputs.width)
-            and all(map(np.array_equal, other.outputs.classes, model.outputs.classes))
-        ):
-            raise ValueError(
-                f"Tree {index} has other columns, levels, classes or criterion than this forest."
-            )
+        same_columns = tree.model_.schema is model.schema or tree.model_.schema == model.schema
+        if difference := target_difference(tree.model_, model) if same_columns else "columns or levels":
+            raise ValueError(f"Tree {index} differs from this forest in its {difference}.")
     grown = [tree.model_.forests[0].trees[0] for tree in trees]
-    return replace(model, forests=(forest.with_trees(grown),))
+    return model.with_forests((forest.with_trees(grown),))
