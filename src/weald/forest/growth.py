@@ -25,8 +25,13 @@ def grow_trees(
     seeds: np.ndarray,
     threads: int,
     progress: Progress | None = None,
+    stop: np.ndarray | None = None,
 ) -> list[Tree]:
-    """One tree for each seed. A tree does not depend on the other seeds, or on the number of threads."""
+    """One tree for each seed. A tree does not depend on the other seeds, or on the number of threads.
+
+    `stop` is one uint8. When another thread sets it, InterruptedError is raised at once.
+    """
+    stop = np.zeros(1, np.uint8) if stop is None else stop
     plan = Plan(table, targets, settings, sampling, threads)
     per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (5 * threads)))
     batches: dict[int, list[Tree]] = {}
@@ -35,9 +40,9 @@ def grow_trees(
         grower, results = plan.new_grower(), plan.new_results(per_batch)
         for first in firsts:
             used = np.array(seeds[first : first + per_batch], np.uint64)
-            grower.set(seeds=used, **results)
+            grower.set(seeds=used, stop=stop, **results)
             kernel("growing.grow_trees")(grower)
-            if plan.stop[0]:
+            if stop[0]:
                 return
             trees = _copy_out(results, used, plan)
             if settings.ccp_alpha:
@@ -50,7 +55,9 @@ def grow_trees(
                 progress(len(trees))
 
     firsts = range(0, len(seeds), per_batch)
-    share_out(grow_batches, firsts, threads, stop=lambda: plan.stop.fill(1))
+    share_out(grow_batches, firsts, threads, stop=lambda: stop.fill(1))
+    if stop[0]:
+        raise InterruptedError("The fit was stopped.")
     return [tree for first in firsts for tree in batches[first]]
 
 

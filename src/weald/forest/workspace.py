@@ -60,7 +60,6 @@ class Plan:
             self.size, settings.max_leaves or self.size, 2 ** min(settings.max_depth or 31, 31)
         )
         self.columns = self._columns()
-        self.stop = np.zeros(1, np.uint8)
         self.shared = self._kernels(threads) | self._targets(targets) | self._weights(targets)
         self.shared |= self._limits()
 
@@ -148,7 +147,6 @@ class Plan:
             "stride": (capacity + BATCH) // 512 * 512
             + 584,  # Planes must not compete for the same cache sets.
             "list_length": self.size + PADDING,
-            "stop": self.stop,
         }
 
     def new_grower(self) -> growing.Grower:
