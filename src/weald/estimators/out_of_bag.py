@@ -1,11 +1,11 @@
 """Scores each training row with the trees that did not see it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
+from weald.estimators.warning import warn
 from weald.forest.forest import Forest
 from weald.forest.settings import Sampling, Targets
 from weald.model.held_out import HeldOut
@@ -27,7 +27,7 @@ def score_unseen(
             raise ValueError(
                 f"{problem} no row is known to be out of bag. Add trees, or set oob_score=False."
             )
-        warnings.warn(f"{problem} the out-of-bag figures describe the new trees alone.", stacklevel=5)
+        warn(f"{problem} the out-of-bag figures describe the new trees alone.")
         forest = forest.with_trees(forest.trees[n_untraced:])
     scores = forest.predict_out_of_bag(features, sampling, n_jobs)
     rows = np.flatnonzero(~np.isnan(scores[:, 0]))
@@ -42,23 +42,30 @@ def attributes_of(
     if sampling.chances is not None:
         _require_every_class(outputs, observed, rows)
     if len(rows) < sampling.n_rows:
-        warnings.warn(
+        warn(
             f"Some inputs do not have OOB scores: every tree saw {sampling.n_rows - len(rows)} rows. "
             "They are left out of oob_score_. Grow more trees to score all.",
-            stacklevel=5,
         )
     linked = np.full((sampling.n_rows, outputs.width), np.nan)
     linked[rows] = model.link(held_out.scores)
-    if outputs.classes:
-        name, usual_metric, shares = "oob_decision_function_", accuracy_score, outputs.probabilities(linked)
-        predictions = shares[0] if len(shares) == 1 else np.stack(shares, axis=-1)
-        guesses = predictions[rows].argmax(axis=1)
-    else:
-        name, usual_metric, predictions = "oob_prediction_", r2_score, outputs.decide(linked)
-        guesses = predictions[rows]
-    truth = observed.values.T[rows].reshape(guesses.shape)
-    score = (metric if callable(metric) else usual_metric)(truth, guesses) if len(rows) else np.nan
-    return {name: predictions, "oob_score_": score, "held_out_": held_out}
+    score = score_of(metric, outputs, linked[rows], observed.values.T[rows]) if len(rows) else np.nan
+    name = "oob_decision_function_" if outputs.classes else "oob_prediction_"
+    return {name: _predictions(outputs, linked), "oob_score_": score, "held_out_": held_out}
+
+
+def score_of(metric: Any, outputs: Outputs, linked: np.ndarray, truth: np.ndarray) -> float:
+    """R² or accuracy, unless `metric` is a function. `truth` has rows of numbers or of class indices."""
+    guesses = _predictions(outputs, linked)
+    guesses = guesses.argmax(axis=1) if outputs.classes else guesses
+    metric = metric if callable(metric) else accuracy_score if outputs.classes else r2_score
+    return metric(truth.reshape(guesses.shape), guesses)
+
+
+def _predictions(outputs: Outputs, linked: np.ndarray) -> np.ndarray:
+    if not outputs.classes:
+        return outputs.decide(linked)
+    shares = outputs.probabilities(linked)
+    return shares[0] if len(shares) == 1 else np.stack(shares, axis=-1)
 
 
 def _require_every_class(outputs: Outputs, observed: Targets, rows: np.ndarray) -> None:

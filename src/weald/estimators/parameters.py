@@ -1,7 +1,6 @@
 """Checks constructor parameters, and turns them into the engine's settings."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from numbers import Integral, Real
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from weald.estimators.warning import warn
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.tables.names import match_names
 from weald.tables.schema import Schema
@@ -146,7 +146,7 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
     n_rows = targets.values.shape[1]
     if forest.criterion == "friedman_mse":
         message = 'Value `"friedman_mse"` for `criterion` is deprecated. It is the same as `"squared_error"`.'
-        warnings.warn(message, FutureWarning, stacklevel=5)
+        warn(message, FutureWarning)
     return Settings(
         criterion=CRITERION_ALIASES.get(forest.criterion, forest.criterion),
         max_features=feature_count(forest.max_features, schema.n_features),
@@ -196,7 +196,7 @@ def sampling_of(forest: Any, n_rows: int, chances: np.ndarray | None, groups: np
             message = (
                 f"max_samples={forest.max_samples} results in a low number ({draws}) of bootstrap samples."
             )
-            warnings.warn(f"{message} Pass an int to be sure of the number.", stacklevel=5)
+            warn(f"{message} Pass an int to be sure of the number.")
     if int(draws) >= 2**31:
         raise ValueError(
             f"max_samples asks for {draws:,} rows a tree, and the limit is 2**31 - 1. Pass a smaller int."

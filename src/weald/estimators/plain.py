@@ -1,6 +1,5 @@
 """Fitting one forest, whose trees are averaged."""
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from weald.estimators.base import Classifier, FitOptions, Regressor
 from weald.estimators.ensemble import Ensemble
+from weald.estimators.job import Job
 from weald.estimators.out_of_bag import OUT_OF_BAG, attributes_of, score_unseen
 from weald.estimators.parameters import FORMS, one_of, root_seed, same_bags, sampling_of, settings_of
 from weald.estimators.targets import (
@@ -19,18 +19,15 @@ from weald.estimators.targets import (
     take_logs,
     with_class_weights,
 )
+from weald.estimators.warning import warn
 from weald.forest.forest import Forest
-from weald.forest.growth import grow_trees
-from weald.forest.ranks import rank_table
 from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
 from weald.forest.spread import summarise_trees, trimmed_mean
-from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
 from weald.model.conformal import calibrate
 from weald.model.held_out import HeldOut
 from weald.model.model import Model
 from weald.model.outputs import Identity, Link, Outputs
-from weald.progress import progress_bar
 from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 
@@ -47,39 +44,53 @@ class PlainForest(Ensemble):
     held_out_: HeldOut
 
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
-        earlier = self.model_ if getattr(self, "warm_start", False) and hasattr(self, "model_") else None
-        schema, features = (
-            (earlier.schema, earlier.schema.encode(X))
-            if earlier
-            else Schema.learn(X, self.categorical_features)
-        )
+        """Three steps, which `weald.dask` runs in different processes. Subclasses override their parts."""
+        job = self._prepare(options, *self._encode(X), y, sample_weight)
+        self._finish(job, job.grow(self.n_jobs, bool(self.verbose)))
+
+    @property
+    def _earlier_model(self) -> Model | None:
+        """The model that a warm start extends."""
+        return vars(self).get("model_") if getattr(self, "warm_start", False) else None
+
+    def _encode(self, X: Any) -> tuple[Schema, Features]:
+        if earlier := self._earlier_model:
+            return earlier.schema, earlier.schema.encode(X)
+        return Schema.learn(X, self.categorical_features)
+
+    def _prepare(
+        self, options: FitOptions, schema: Schema, features: Features, y: Any, sample_weight: Any
+    ) -> Job:
         n_rows = shape_of(features)[0]
         outputs, observed = self._read_targets(y, n_rows)
         link: Link
         link, targets = take_logs(observed) if options.log_target else (Identity(), observed)
         settings = self._settings(schema, targets)
         weights = read_weights(sample_weight, n_rows)
-        targets = replace(targets, weights=weights)
+        observed = replace(observed, weights=weights)
         if outputs.classes and not settings.balance_bags:
             weights = with_class_weights(self.class_weight, outputs, targets, weights)
         if settings.criterion == "poisson":
             check_counts(targets)
         sampling, weights = self._sampling(n_rows, weights, options)
+        if earlier := self._earlier_model:
+            self._check_warm_start(earlier, outputs, settings)
+        seeds = tree_seeds(root_seed(self.random_state), self.n_estimators)[len(self._kept_trees()) :]
+        targets = replace(targets, weights=weights)
+        return Job(schema, features, outputs, link, observed, targets, settings, sampling, seeds)
 
-        trees = self._trees_to_keep(earlier, outputs, settings) if earlier else []
-        n_untraced = 0 if same_bags(vars(self).get("_sampling_used"), sampling) else len(trees)
-        seeds = tree_seeds(root_seed(self.random_state), self.n_estimators)[len(trees) :]
-        if len(seeds):
-            trees += self._grow(
-                features, schema, replace(targets, weights=weights), settings, sampling, seeds
-            )
-        forest = Forest(trees, schema.level_counts, settings.criterion, len(outputs.names))
-        model = Model(schema, outputs, (forest,), link=link)
-        out_of_bag = {}
+    def _finish(self, job: Job, new_trees: list[Tree]) -> None:
+        kept, features, sampling = self._kept_trees(), job.features, job.sampling
+        n_untraced = 0 if same_bags(vars(self).get("_sampling_used"), sampling) else len(kept)
+        forest = Forest(
+            kept + new_trees, job.schema.level_counts, job.settings.criterion, len(job.outputs.names)
+        )
+        model = Model(job.schema, job.outputs, (forest,), link=job.link)
+        targets, out_of_bag = replace(job.targets, weights=job.observed.weights), {}
         if self.oob_score:
             held_out = score_unseen(forest, n_untraced, features, sampling, self.n_jobs)
-            out_of_bag = attributes_of(model, held_out, observed, sampling, self.oob_score)
-            model = calibrate(model, held_out, features, targets, groups=options.groups, n_jobs=self.n_jobs)
+            out_of_bag = attributes_of(model, held_out, job.observed, sampling, self.oob_score)
+            model = calibrate(model, held_out, features, targets, groups=sampling.groups, n_jobs=self.n_jobs)
         model = self._complete(model, features, targets)
 
         # Nothing is changed until all has worked, so a failed or interrupted fit loses no model.
@@ -98,7 +109,11 @@ class PlainForest(Ensemble):
         chances = weights if self.bootstrap and not options.weigh_sums else None
         return sampling_of(self, n_rows, chances, options.groups), weights if chances is None else None
 
-    def _trees_to_keep(self, earlier: Model, outputs: Outputs, settings: Settings) -> list[Tree]:
+    def _kept_trees(self) -> list[Tree]:
+        earlier = self._earlier_model
+        return earlier.forests[0].trees if earlier else []
+
+    def _check_warm_start(self, earlier: Model, outputs: Outputs, settings: Settings) -> None:
         forest, classes = earlier.forests[0], earlier.outputs.classes
         if self.n_estimators < len(forest.trees):
             raise ValueError(
@@ -111,30 +126,12 @@ class PlainForest(Ensemble):
         if not same_outputs or settings.criterion != forest.criterion:
             raise ValueError("warm_start needs the criterion, outputs and classes of the earlier fit.")
         if self.n_estimators == len(forest.trees):
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5
-            )
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         if isinstance(getattr(self, "class_weight", None), str):
-            warnings.warn(
+            warn(
                 "With warm_start, the class_weight presets balance the latest rows alone. If those differ "
                 "from the earlier ones, pass the weights of the whole data as a dict.",
-                stacklevel=5,
             )
-        return list(forest.trees)
-
-    def _grow(
-        self,
-        features: Features,
-        schema: Schema,
-        targets: Targets,
-        settings: Settings,
-        sampling: Sampling,
-        seeds: np.ndarray,
-    ) -> list[Tree]:
-        threads = thread_count(self.n_jobs)
-        table = rank_table(features, schema.level_counts, threads)
-        with progress_bar("Growing trees", len(seeds), shown=bool(self.verbose)) as advance:
-            return grow_trees(table, targets, settings, sampling, seeds, threads, advance)
 
     def _complete(self, model: Model, features: Features, targets: Targets) -> Model:
         """A subclass's chance to add to the model what it needs from the training rows."""

@@ -1,6 +1,5 @@
 """Checks the targets and the row weights, and turns them into numbers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
+from weald.estimators.warning import warn
 from weald.forest.settings import Targets
 from weald.limits import MAX_CLASSES
 from weald.model.outputs import Exp, Outputs
@@ -34,7 +34,7 @@ def _as_columns(y: Any, n_rows: int) -> tuple[tuple[str, ...], np.ndarray]:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(values)}.")
     if values.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn(message, DataConversionWarning)
     values = values.reshape(n_rows, -1)
     given = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
     if len(given) == values.shape[1] and all(isinstance(name, str) and name for name in given):
