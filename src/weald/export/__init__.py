@@ -1,0 +1,1 @@
+"""A model as an ONNX graph. docs/deployment.md describes its inputs and outputs."""

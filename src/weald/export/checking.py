@@ -1,0 +1,82 @@
+"""Runs an exported graph in onnxruntime, and compares its answers with the model's."""
+
+import numpy as np
+
+from weald.export.graph import exported_labels
+from weald.export.inputs import MATRIX, input_names, takes_matrix
+from weald.extras import from_extra
+from weald.model.model import Model
+from weald.tables.features import Features, column_of, shape_of, take_rows
+from weald.tables.schema import Column, Schema
+
+with from_extra("onnx"):
+    import onnxruntime
+
+TOLERANCE = 1e-9
+# A sum that cancels to nearly nothing keeps the rounding of its terms, and so has no relative accuracy.
+_NEARLY_NOTHING = 1e-4
+_ROWS_AT_ONCE = 8192
+
+
+class Runner:
+    """A serialised graph, ready to run."""
+
+    def __init__(self, model: Model, graph: bytes, threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        self._model, self._threads = model, threads
+        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def differences(self, features: Features) -> np.ndarray:
+        """Each row's largest relative difference. Infinite for another label, unless the two are tied."""
+        firsts = range(0, shape_of(features)[0], _ROWS_AT_ONCE)
+        return np.concatenate(
+            [self._compare(take_rows(features, slice(at, at + _ROWS_AT_ONCE))) for at in firsts]
+        )
+
+    def _compare(self, features: Features) -> np.ndarray:
+        model, n_rows = self._model, shape_of(features)[0]
+        prediction, *probabilities = self.session.run(None, feed_of(model.schema, features))
+        prediction = prediction.reshape(n_rows, -1)
+        if not model.outputs.classes:
+            return _relative(prediction, model.predict(features, self._threads).reshape(n_rows, -1))
+        expected = model.probabilities(features, self._threads)
+        differences = _relative(np.hstack(probabilities), np.hstack(expected))
+        labels = np.split(
+            exported_labels(np.concatenate(model.outputs.classes)), np.cumsum(model.outputs.n_classes)
+        )
+        for chosen, shares, own in zip(prediction.T, expected, labels[:-1], strict=True):
+            likeliest = shares >= shares.max(axis=1, keepdims=True) * (1 - TOLERANCE)
+            differences[~(likeliest & (chosen[:, None] == own)).any(axis=1)] = np.inf
+        return differences
+
+
+def _relative(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    sizes = np.maximum(np.abs(expected), _NEARLY_NOTHING * np.abs(expected).max(axis=0))
+    with np.errstate(all="ignore"):
+        differences = np.where(found == expected, 0.0, np.abs(found - expected) / sizes)
+    return np.where(np.isnan(differences), np.inf, differences).max(axis=1)
+
+
+def feed_of(schema: Schema, features: Features) -> dict[str, np.ndarray]:
+    """Encoded rows in the forms that the graph takes."""
+    as_matrix, cells = takes_matrix(schema), []
+    # A date's first feature is its seconds.
+    for index, feature in enumerate(schema.sources.searchsorted(np.arange(schema.n_columns))):
+        column, values = schema.column(index), column_of(features, feature)
+        cells.append(
+            _levels(column, as_matrix)[values.astype(np.intp)] if column.levels else values.astype(float)
+        )
+    return (
+        {MATRIX: np.column_stack(cells)} if as_matrix else dict(zip(input_names(schema), cells, strict=True))
+    )
+
+
+def _levels(column: Column, as_numbers: bool) -> np.ndarray:
+    """The cell for each code. The last is one that no level matches."""
+    if not as_numbers:
+        return np.array(
+            [*(level or "" for level in column.levels), " unseen "], object
+        )  # No level is padded.
+    numbers = np.array(column.levels, float)
+    return np.append(numbers, np.setdiff1d(np.arange(len(numbers) + 1), numbers)[0])

@@ -1,0 +1,104 @@
+"""The fitted form, link(intercept + linear term + weighted forests), as an ONNX graph."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import reduce
+from importlib.metadata import version
+from typing import TYPE_CHECKING, assert_never
+
+import numpy as np
+
+from weald.export.builder import Builder, Tensor
+from weald.export.inputs import add_features, input_names
+from weald.export.trees import add_forest_sum, level_places
+from weald.model.calibration import Logistic
+from weald.model.linear import Linear
+from weald.model.model import Model
+from weald.model.outputs import Exp, Identity, Link, Outputs
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_DOUBLES = np.dtype(np.float64)
+
+
+def to_onnx(model: Model) -> "ModelProto":
+    """The outputs are the prediction, and then each output's class probabilities."""
+    builder = Builder(input_names(model.schema))
+    builder.proto.producer_version = version("weald")
+    scores = reduce(builder.add_up, _terms(add_features(builder, model.schema), model))
+    linked = _link(scores, model.link, model.outputs.width)
+    (_add_classes if model.outputs.classes else _add_numbers)(linked, model.outputs)
+    return builder.proto
+
+
+def exported_labels(labels: np.ndarray) -> np.ndarray:
+    """ONNX has numbers, booleans and strings. Other labels, such as dates, become strings."""
+    if labels.dtype.kind in "biuf":
+        return labels
+    if labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, errors="backslashreplace")
+    return np.array(list(map(str, labels)), object)
+
+
+def _terms(features: Tensor, model: Model) -> Iterator[Tensor]:
+    builder = features.builder
+    if model.intercept is not None:
+        yield builder.constant(model.intercept)
+    for weight, forest in zip(model.weights, model.forests, strict=True):
+        divisor = len(forest.trees) / weight if weight else math.inf
+        yield builder.apply("Div", add_forest_sum(features, forest), divisor)
+    if model.linear is not None:
+        yield from _linear_terms(features, model.linear)
+
+
+def _linear_terms(features: Tensor, linear: Linear) -> Iterator[Tensor]:
+    builder, apply = features.builder, features.builder.apply
+    if len(linear.numeric):
+        cells = features.take(linear.numeric, axis=1)
+        centred = builder.add_up(
+            apply("Min", apply("Max", cells, linear.lows), linear.highs), -linear.centres
+        )
+        yield apply("MatMul", apply("Where", apply("IsNaN", cells), 0.0, centred), linear.slopes)
+    if len(linear.categorical):
+        places = level_places(features, linear.categorical, linear.firsts)
+        yield builder.constant(linear.effects).take(places).sum(axis=1)
+
+
+def _link(scores: Tensor, link: Link, width: int) -> Tensor:
+    builder, apply = scores.builder, scores.builder.apply
+    match link:
+        case Identity():
+            return scores
+        case Exp():
+            return builder.add_up(apply("Exp", scores), -float(link.offset))
+        case Logistic() if width > 1:
+            return apply("Softmax", scores, axis=1)
+        case Logistic():  # onnxruntime's Sigmoid rounds small probabilities away.
+            return apply("Reciprocal", builder.add_up(apply("Exp", apply("Neg", scores)), 1.0))
+    assert_never(link)
+
+
+def _add_prediction(columns: Tensor, dtype: np.dtype, outputs: Outputs) -> None:
+    shape = [len(outputs.names)] if len(outputs.names) > 1 else []
+    prediction = columns if shape else columns.take(0, axis=1)
+    columns.builder.output("prediction", prediction, dtype, shape, ", ".join(outputs.names))
+
+
+def _add_numbers(linked: Tensor, outputs: Outputs) -> None:
+    _add_prediction(linked, _DOUBLES, outputs)
+
+
+def _add_classes(linked: Tensor, outputs: Outputs) -> None:
+    builder, counts = linked.builder, np.array(outputs.n_classes)
+    if outputs.width == 1:  # The one score is the second class's share.
+        linked = builder.side_by_side([builder.apply("Sub", 1.0, linked), linked])
+    firsts, labels = counts.cumsum() - counts, exported_labels(np.concatenate(outputs.classes))
+    places = [np.arange(first, first + count) for first, count in zip(firsts, counts, strict=True)]
+    shares = [linked.take(own, axis=1) for own in places]
+    likeliest = builder.side_by_side([builder.apply("ArgMax", own, axis=1) for own in shares])
+    _add_prediction(builder.constant(labels).take(likeliest + firsts), labels.dtype, outputs)
+    for index, own in enumerate(places):
+        name = f"probabilities_{index}" if len(places) > 1 else "probabilities"
+        builder.output(name, shares[index], _DOUBLES, [len(own)], json.dumps(labels[own].tolist()))
