@@ -10,7 +10,7 @@ import numpy as np
 from weald.forest.outline import Outline, impurity_decreases, outline
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import Tile, rows_per_tile
+from weald.forest.tiles import Tile, Window, rows_per_tile
 from weald.forest.tree import Tree
 from weald.kernels.layouts.trees import BLOCK, LevelTable, TreeView, Walk
 from weald.kernels.native import kernel
@@ -19,6 +19,8 @@ from weald.tables.features import Features, compressed, shape_of
 
 _WALKS_PER_THREAD = 15_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
+_FEW_ROWS = 12
+_PADDING = 48  # Lanes go a little past the end of a list.
 
 
 class Forest:
@@ -44,12 +46,21 @@ class Forest:
 
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """The mean leaf value of each row: (rows, width)."""
-        if isinstance(features, np.ndarray) and len(features) == 1:
-            return self._predict_row(features)
-        sums = np.zeros((shape_of(features)[0], self.width))
-        self._route(features, n_jobs, {"sums": sums})
-        sums /= len(self.trees)
-        return sums
+        n_rows = shape_of(features)[0]
+        if n_rows <= _FEW_ROWS and isinstance(features, np.ndarray | list):
+            return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
+        means, route = np.empty((n_rows, self.width)), kernel("routing.route")
+
+        def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
+            for rows in tiles:
+                sums = means[rows]
+                sums.fill(0.0)
+                walk.set(sums=sums)
+                route(walk)
+                sums /= len(self.trees)
+
+        self.visit_tiles(features, n_jobs, visitor, in_place=True)
+        return means
 
     def predict_out_of_bag(
         self, features: Features, sampling: Sampling, n_jobs: int | None = None
@@ -105,15 +116,10 @@ class Forest:
         return total / (total.sum() or 1.0)
 
     def new_walk(self) -> Walk:
-        at, listed, moving = np.split(np.empty(5 * BLOCK, np.int32), [BLOCK, 2 * BLOCK])
-        return Walk(
-            trees=self._views,
-            level_tables=self.level_tables,
-            width=self.width,
-            at=at,
-            listed=listed,
-            moving=moving,
-        )
+        names = ("rows", "at", "tests", "offsets", "arrived_rows", "arrived_at")
+        lists = dict(zip(names, np.empty((len(names), BLOCK + _PADDING), np.int32), strict=True))
+        lists["numbers"], lists["arrived_numbers"] = np.empty((2, BLOCK + _PADDING))
+        return Walk(trees=self._views, level_tables=self.level_tables, width=self.width, **lists)
 
     def visit_tiles(
         self,
@@ -121,22 +127,26 @@ class Forest:
         n_jobs: int | None,
         visitor: Callable[[Walk, Iterator[slice]], None],
         cost: int = 1,
+        in_place: bool = False,
     ) -> None:
         """Each thread calls `visitor` with a walk whose tile holds each of its slices of rows in turn.
 
-        `cost` is the work for a row and a tree, relative to routing it.
+        `cost` is the work for a row and a tree, relative to routing it. With `in_place`, the tile may be
+        the features themselves, in single or double precision, so it must only be read.
         """
         features, n_rows = compressed(features, "csr"), shape_of(features)[0]
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
-        most = rows_per_tile(features, int(np.clip(2 * self.trees[0].nodes.nbytes, *_TILE_BYTES)))
+        in_place = in_place and not len(self.level_tables) and Window.fits(features)
+        tile_bytes = min(max(2 * self.trees[0].nodes.nbytes, _TILE_BYTES[0]), _TILE_BYTES[1])
+        most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
 
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
-            tile = Tile(walk, features, capacity)
+            tile = Window(walk, features) if in_place else Tile(walk, features, capacity)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
         share_out(work, range(0, n_rows, capacity), threads)
@@ -165,15 +175,19 @@ class Forest:
                 walk.set(**{name: array[rows] for name, array in results.items()}, **inputs)
                 route(walk)
 
-        self.visit_tiles(features, n_jobs, visitor)
+        self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
-    def _predict_row(self, row: np.ndarray) -> np.ndarray:
-        """Setting up a walk takes longer than one row's journey, so each thread keeps one."""
+    def _predict_few(self, rows: np.ndarray) -> np.ndarray:
+        """Setting up a walk takes longer than a few rows' journey, so each thread keeps one."""
         if not hasattr(self._per_thread, "kept"):
-            walk, sums = self.new_walk(), np.empty((1, self.width))
-            walk.set(sums=sums)
-            self._per_thread.kept = kernel("routing.route"), walk, Tile(walk, row, 1).cells, sums
-        route, walk, cells, sums = self._per_thread.kept
-        cells[:], sums[:] = row, 0.0
-        route(walk)
-        return sums / len(self.trees)
+            cells, means = np.empty((_FEW_ROWS, len(self.level_counts))), np.empty((_FEW_ROWS, self.width))
+            firsts = np.full(len(self.level_counts) if len(self.level_tables) else 0, -1, np.int32)
+            firsts[self.level_tables["feature"]] = self.level_tables["first"]
+            walk = self.new_walk()
+            walk.set(tile=cells, row_step=cells.shape[1], sums=means, level_firsts=firsts)
+            self._per_thread.kept = kernel("routing.average_few"), walk, cells, means
+        average, walk, cells, means = self._per_thread.kept
+        cells[: len(rows)] = rows
+        walk.set(n_rows=len(rows))
+        average(walk)
+        return means[: len(rows)].copy()

@@ -1,4 +1,4 @@
-"""Copies rows, a tile at a time, into the layout that the routing kernel reads."""
+"""Shows rows to the routing kernel, a tile at a time."""
 
 import numpy as np
 
@@ -6,13 +6,36 @@ from weald.kernels.layouts.trees import BLOCK, Walk
 from weald.tables.features import Features, shape_of
 
 _SPARSE_TILE_CELLS = 2**22
+_MOST_CELLS = 2**31 - 1  # Kernels find a cell by a 32-bit offset.
+_SPANS = {np.dtype(np.float32): "singles", np.dtype(np.float64): "tile"}
 
 
 def rows_per_tile(features: Features, tile_bytes: int) -> int:
     n_features = shape_of(features)[1]
     if isinstance(features, list | np.ndarray):
         return max(tile_bytes // (8 * n_features), 32)
-    return int(np.clip(_SPARSE_TILE_CELLS // n_features, 1, BLOCK))
+    return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
+
+
+class Window:
+    """Rows that the kernel reads where they are."""
+
+    @staticmethod
+    def fits(features: Features) -> bool:
+        if not isinstance(features, np.ndarray) or features.dtype not in _SPANS:
+            return False
+        return features.flags.c_contiguous or (features.flags.f_contiguous and features.size <= _MOST_CELLS)
+
+    def __init__(self, walk: Walk, features: np.ndarray) -> None:
+        self._walk, self._cells = walk, features.ravel("K")
+        n_rows, n_features = features.shape
+        self._row_step, feature_step = (n_features, 1) if features.flags.c_contiguous else (1, n_rows)
+        walk.set(row_step=self._row_step, feature_step=feature_step)
+
+    def fill(self, first: int, last: int) -> slice:
+        cells = self._cells[first * self._row_step :]
+        self._walk.set(n_rows=last - first, first_row=first, **{_SPANS[cells.dtype]: cells})
+        return slice(first, last)
 
 
 class Tile:
@@ -20,20 +43,16 @@ class Tile:
 
     def __init__(self, walk: Walk, features: Features, capacity: int) -> None:
         self._walk, self._features = walk, features
-        n_slots = shape_of(features)[1] + 1
+        n_features = shape_of(features)[1]
         # Follow the input's order, so that the copy runs straight through memory.
         row_major = isinstance(features, np.ndarray) and abs(features.strides[1]) <= abs(features.strides[0])
-        memory = np.zeros((capacity, n_slots) if row_major else (n_slots, capacity))
-        slots = memory if row_major else memory.T
-        slots[:, 0] = -np.inf
-        self.cells = slots[:, 1:]
+        memory = np.zeros((capacity, n_features) if row_major else (n_features, capacity))
+        self.cells = memory if row_major else memory.T
         self._entries: tuple[np.ndarray, np.ndarray] | None = None
         walk.set(
             tile=memory,
-            n_rows=capacity,
-            row_step=n_slots if row_major else 1,
+            row_step=n_features if row_major else 1,
             feature_step=1 if row_major else capacity,
-            may_have_gaps=True,
             levels=np.empty(capacity * len(walk.get("level_tables")), np.int32),
         )
 
@@ -52,5 +71,4 @@ class Tile:
             stored = slice(starts[0], starts[-1])
             self._entries = np.repeat(np.arange(last - first), np.diff(starts)), features.indices[stored]
             cells[self._entries] = features.data[stored]
-            self._walk.set(may_have_gaps=np.isnan(features.data[stored]).any())
         return slice(first, last)

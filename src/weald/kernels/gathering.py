@@ -3,12 +3,9 @@
 from weald.kernels.lanes import (
     LANES,
     WIDE,
-    counting_from,
     greater,
     largest,
     lesser,
-    load,
-    load_scattered,
     load_wide,
     smallest,
     store,
@@ -92,13 +89,6 @@ def _gather_many(ranks: Ints, rows: Ints, size: int, source: Bytes, size_shift: 
 @inlined
 def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
     ranks, size = sample.ranks, sample.size
-    if size <= LANES:
-        found = load_scattered(
-            source, where(counting_from(0) < size, load(rows, 0), rows[0]) * (1 << size_shift)
-        ) & ((1 << (8 << size_shift)) - 1)
-        store(ranks, 0, found)
-        sample.low, sample.high = smallest(found), largest(found)
-        return
     if size <= _FEW_ROWS:
         low, high = TOP_RANK, 0
         for j in range(size):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, from_dtype, types
+from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from weald.kernels.lowering import I32, I64, call_llvm, item_pointer, primitive
@@ -41,7 +41,7 @@ FLOATS, INTS, MASK, PAIR = (
 )
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     picks = list(picks)
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
@@ -51,7 +51,7 @@ def _spread(context: Any, builder: Any, value: Any, given: types.Type, lanes: La
         return value
     scalar = context.cast(builder, value, given, lanes.element)
     one = builder.insert_element(ir.Constant(lanes.vector, None), scalar, I32(0))
-    return _shuffle(builder, one, one, [0] * lanes.count)
+    return shuffle(builder, one, one, [0] * lanes.count)
 
 
 def _lanes_for(*operands: types.Type) -> LanesType:
@@ -98,6 +98,8 @@ for _name, _instruction in _ARITHMETIC.items():
     _define_operator(getattr(operator, f"__i{_name}__"), _instruction)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _symbol, compares=True)
+type_callable(operator.invert)(lambda _: lambda mask: mask if isinstance(mask, LanesType) else None)
+lower_builtin(operator.invert, LanesType)(lambda context, builder, signature, masks: builder.not_(masks[0]))
 
 
 def _pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
@@ -126,29 +128,6 @@ def load_pair(_: Any, span: Any, index: Any) -> Any:
 
 
 @primitive
-def load_scattered(_: Any, span: Any, offsets: Any) -> Any:
-    """Four bytes from each of several offsets."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for at in range(offsets.count if config.BOUNDSCHECK else 0):
-            item_pointer(
-                builder,
-                span,
-                arguments[0],
-                builder.sext(builder.extract_element(arguments[1], I32(at)), I64),
-                4,
-            )
-        start = builder.extract_value(arguments[0], 0)
-        pointers = builder.gep(start, [arguments[1]], source_etype=ir.IntType(8))
-        pointers.type = ir.VectorType(start.type, offsets.count)
-        every = ir.VectorType(ir.IntType(1), offsets.count)([1] * offsets.count)
-        name = f"llvm.masked.gather.{offsets.suffix}.v{offsets.count}p0"
-        return call_llvm(builder, name, offsets.vector, pointers, I32(1), every, offsets.vector(ir.Undefined))
-
-    return offsets(span, offsets), emit
-
-
-@primitive
 def store(_: Any, span: Any, index: Any, values: Any) -> Any:
     lanes = values if isinstance(values, LanesType) else LanesType(from_dtype(np.dtype(span.item)))
 
@@ -164,14 +143,24 @@ def _bits(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
 
 
+def _compress(builder: Any, lanes: LanesType, values: Any, chosen: Any) -> Any:
+    name = f"llvm.experimental.vector.compress.{lanes.suffix}"
+    return call_llvm(builder, name, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
+
+
+@primitive
+def packed(_: Any, lanes: Any, mask: Any) -> Any:
+    """The chosen lanes side by side. The lanes after them may hold anything."""
+    return lanes(lanes, mask), lambda c, builder, s, x: _compress(builder, lanes, *x)
+
+
 @primitive
 def store_chosen(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
     """Store the chosen lanes side by side, and touch nothing after them."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, chosen = arguments[2:]
-        compress = f"llvm.experimental.vector.compress.{lanes.suffix}"
-        packed = call_llvm(builder, compress, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
+        front = _compress(builder, lanes, values, chosen)
         count = call_llvm(builder, "llvm.ctpop.i64", I64, _bits(builder, chosen))
         leading = builder.trunc(builder.sub(builder.shl(I64(1), count), I64(1)), ir.IntType(LANES))
         pointer, written = (
@@ -179,7 +168,7 @@ def store_chosen(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
             builder.bitcast(leading, MASK.vector),
         )
         call_llvm(
-            builder, f"llvm.masked.store.{lanes.suffix}.p0", ir.VoidType(), packed, pointer, I32(1), written
+            builder, f"llvm.masked.store.{lanes.suffix}.p0", ir.VoidType(), front, pointer, I32(1), written
         )
         return context.get_dummy_value()
 
@@ -230,10 +219,15 @@ greater, lesser = _lanewise(">"), _lanewise("<")  # A NaN as the second operand 
 
 
 @primitive
+def halved(_: Any, lanes: Any) -> Any:
+    return INTS(INTS), lambda c, builder, s, x: builder.lshr(x[0], INTS.vector([1] * LANES))
+
+
+@primitive
 def twice_each(_: Any, lanes: Any) -> Any:
     """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line ranks up with their pairs."""
     picks = [at // 2 for at in range(WIDE)]
-    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: _shuffle(b, x[0], x[0], picks)
+    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: shuffle(b, x[0], x[0], picks)
 
 
 @primitive
@@ -262,7 +256,7 @@ def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
     """Combine the halves until `count` lanes are left: one fixed order on every processor."""
     while values.type.count > count:
         half = values.type.count // 2
-        values = combine(*(_shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
+        values = combine(*(shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
     return values
 
 
@@ -299,7 +293,7 @@ def running_total(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = arguments[0]
         for step in (1, 2, 4):
-            earlier = _shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
+            earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
             values = builder.fadd(values, earlier)
         return values
 
@@ -309,7 +303,7 @@ def running_total(_: Any, lanes: Any) -> Any:
 def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         halves = [
-            _shuffle(builder, arguments[0], arguments[1], half) for half in (picks[:LANES], picks[LANES:])
+            shuffle(builder, arguments[0], arguments[1], half) for half in (picks[:LANES], picks[LANES:])
         ]
         return context.make_tuple(builder, signature.return_type, halves)
 

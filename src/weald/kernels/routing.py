@@ -1,48 +1,72 @@
 """Sends rows down trees."""
 
-from weald.kernels.lanes import LANES, count_true, load, store
+from typing import Any
+
+from weald.kernels.fetching import load_each, load_nodes
+from weald.kernels.lanes import LANES, count_true, counting_from, greater, halved, load, packed, store, where
 from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
 from weald.kernels.lowering import compiled, inlined
 from weald.kernels.structs import Floats, Span
 
-PLAIN = 2
+_LEVELS_AT_A_TIME = 3
 
 
 @inlined
-def goes_right(node: Node, value: float, has_gaps: bool) -> bool:
-    """The routing rule."""
-    beyond = not value <= node.number
-    return beyond & ((value == value) | (node.test & 1 == 0)) if has_gaps else beyond
+def goes_left(number: Any, test: Any, value: Any) -> Any:
+    """The routing rule, for one row or for lanes of them."""
+    return (value <= number) | ((test & 1 == 1) & ~(value > number))
 
 
 @inlined
-def _step(nodes: Span[Node], at: int, row: Floats, feature_step: int, has_gaps: bool) -> int:
-    node = nodes[at]
-    return node.left + goes_right(node, row[(node.test >> 1) * feature_step], has_gaps)
+def _go_down_a_level(walk: Walk, nodes: Span[Node], cells: Any, n_moving: int) -> None:
+    """No branch depends on a row, so the processor works on many rows, and their cache misses, at once.
 
-
-@inlined
-def _descend(walk: Walk, nodes: Span[Node], tile: Floats, n_moving: int, has_gaps: bool) -> None:
-    """Move every row a few levels, drop those that have arrived, and repeat.
-
-    No branch depends on a row, so the processor works on many rows, and their cache misses, at once.
+    Nodes are fetched in one loop and cells in another, as a single loop would wait on itself.
     """
-    at, moving, row_step, feature_step = walk.at, walk.moving, walk.row_step, walk.feature_step
-    current, offsets = moving[BLOCK:], moving[2 * BLOCK :]
+    at, rows, numbers, tests, offsets = walk.at, walk.rows, walk.numbers, walk.tests, walk.offsets
+    row_step, feature_step = walk.row_step, walk.feature_step
     for place in range(0, n_moving, LANES):
-        store(current, place, 0)
-        store(offsets, place, load(moving, place) * row_step)
+        number, left, test = load_nodes(nodes, at[place:])
+        store(numbers, place, number)
+        store(at, place, left + left)
+        store(tests, place, test)
+        store(offsets, place, load(rows, place) * row_step + greater(halved(test) - 1, 0) * feature_step)
+    for place in range(0, n_moving, LANES):
+        test, left = load(tests, place), load(at, place)
+        stays = (test == 0) | goes_left(load(numbers, place), test, load_each(cells, offsets[place:]))
+        store(at, place, where(stays, left, left + 2))
+
+
+@inlined
+def _set_aside_arrivals(walk: Walk, n_moving: int, n_arrived: int) -> int:
+    """Move the rows that are at a leaf to the lists of arrivals, and return how many others there are."""
+    at, rows, numbers, tests, kept = walk.at, walk.rows, walk.numbers, walk.tests, 0
+    arrived_rows, arrived_at, arrived_numbers = walk.arrived_rows, walk.arrived_at, walk.arrived_numbers
+    for place in range(0, n_moving, LANES):
+        inside, row, node = counting_from(place) < n_moving, load(rows, place), load(at, place)
+        moving = inside & (load(tests, place) != 0)
+        arrived = inside ^ moving
+        store(arrived_rows, n_arrived, packed(row, arrived))
+        store(arrived_at, n_arrived, packed(halved(node), arrived))
+        store(arrived_numbers, n_arrived, packed(load(numbers, place), arrived))
+        store(rows, kept, packed(row, moving))
+        store(at, kept, packed(node, moving))
+        n_arrived, kept = n_arrived + count_true(arrived), kept + count_true(moving)
+    return kept
+
+
+@compiled
+def _descend(walk: Walk, nodes: Span[Node], cells: Any, count: int) -> None:
+    """Take the listed `rows` to their leaves, which are left in the lists of arrivals."""
+    for place in range(0, count, LANES):
+        store(walk.at, place, 0)
+    n_moving = count
     while n_moving:
-        for _ in range(PLAIN):
-            for place in range(n_moving):
-                current[place] = _step(nodes, current[place], tile[offsets[place] :], feature_step, has_gaps)
-        kept = 0
-        for place in range(n_moving):
-            j, node, offset = moving[place], current[place], offsets[place]
-            at[j], moving[kept], offsets[kept] = node, j, offset
-            current[kept] = _step(nodes, node, tile[offset:], feature_step, has_gaps)
-            kept += nodes[node].test != 0
-        n_moving = kept
+        store(walk.at, n_moving, 0)  # Spare lanes need a real node and row.
+        store(walk.rows, n_moving, walk.rows[0])
+        for _ in range(_LEVELS_AT_A_TIME):
+            _go_down_a_level(walk, nodes, cells, n_moving)
+        n_moving = _set_aside_arrivals(walk, n_moving, count - n_moving)
 
 
 @inlined
@@ -52,75 +76,60 @@ def rank_levels(walk: Walk, tree: TreeView, first: int, size: int) -> None:
     for index in range(len(walk.level_tables)):
         table = walk.level_tables[index]
         ranks, levels = tree.level_ranks[table.first :], walk.levels[index * walk.n_rows + first :]
-        cells = walk.tile[first * row_step + (table.feature + 1) * walk.feature_step :]
+        cells = walk.tile[first * row_step + table.feature * walk.feature_step :]
         for j in range(size):
             cells[j * row_step] = ranks[levels[j]]
-
-
-@inlined
-def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
-    """List in `listed` the block's rows that go through this tree, and return how many there are."""
-    listed, count = walk.listed, 0
-    if not len(walk.bags):
-        for j in range(size):
-            listed[j] = j
-        return size
-    bag = walk.bags[index * (len(walk.bags) // len(walk.trees)) :]
-    for j in range(size):
-        row = walk.first_row + first + j
-        out_of_bag = ~(bag[row >> 3] >> (row & 7)) & 1
-        listed[count] = j
-        count += out_of_bag
-        walk.votes[first + j] += out_of_bag
-    return count
-
-
-@inlined
-def _add_leaves(walk: Walk, tree: TreeView, first: int, count: int) -> None:
-    nodes, at, listed, width, sums = (
-        tree.nodes,
-        walk.at,
-        walk.listed,
-        walk.width,
-        walk.sums[first * walk.width :],
-    )
-    if width == 1:
-        for place in range(count):
-            sums[listed[place]] += nodes[at[listed[place]]].number
-        return
-    values = tree.values
-    for place in range(count):
-        leaf, row = values[int(nodes[at[listed[place]]].number) * width :], sums[listed[place] * width :]
-        for output in range(0, width - LANES + 1, LANES):
-            store(row, output, load(row, output) + load(leaf, output))
-        for output in range(width & -LANES, width):
-            row[output] += leaf[output]
 
 
 @inlined
 def read_levels(walk: Walk) -> None:
     """Save the level codes from the tile, where each tree will overwrite them."""
     for index in range(len(walk.level_tables)):
-        cells = walk.tile[(walk.level_tables[index].feature + 1) * walk.feature_step :]
+        cells = walk.tile[walk.level_tables[index].feature * walk.feature_step :]
         for j in range(walk.n_rows):
             walk.levels[index * walk.n_rows + j] = int(cells[j * walk.row_step])
 
 
 @inlined
-def _finds_gaps(tile: Floats) -> bool:
-    n_present = 0
-    for at in range(0, len(tile) - LANES + 1, LANES):
-        n_present += count_true(load(tile, at) == load(tile, at))
-    for at in range(len(tile) & -LANES, len(tile)):
-        n_present += tile[at] == tile[at]
-    return n_present < len(tile)
+def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
+    """List in `rows` those of the block that go through this tree, and return how many there are."""
+    rows, votes, count = walk.rows, walk.votes, 0
+    if not len(walk.bags):
+        for j in range(0, size, LANES):
+            store(rows, j, counting_from(first + j))
+        return size
+    bag, first_row = walk.bags[index * (len(walk.bags) // len(walk.trees)) :], walk.first_row
+    for row in range(first, first + size):
+        out_of_bag = ~(bag[(first_row + row) >> 3] >> ((first_row + row) & 7)) & 1
+        rows[count] = row
+        count += out_of_bag
+        votes[row] += out_of_bag
+    return count
+
+
+@inlined
+def _add_values(sums: Floats, values: Floats, width: int) -> None:
+    for output in range(0, width - LANES + 1, LANES):
+        store(sums, output, load(sums, output) + load(values, output))
+    for output in range(width & -LANES, width):
+        sums[output] += values[output]
+
+
+@inlined
+def _add_leaves(walk: Walk, values: Floats, count: int) -> None:
+    rows, numbers, width, sums = walk.arrived_rows, walk.arrived_numbers, walk.width, walk.sums
+    if width == 1:
+        for place in range(count):
+            sums[rows[place]] += numbers[place]
+        return
+    for place in range(count):
+        _add_values(sums[rows[place] * width :], values[int(numbers[place]) * width :], width)
 
 
 @compiled
 def route(walk: Walk) -> None:
     """One tree at a time over the whole tile, so that each tree is fetched from memory once."""
-    at, moving, listed, n_trees = walk.at, walk.moving, walk.listed, len(walk.trees)
-    has_gaps = walk.may_have_gaps and _finds_gaps(walk.tile)
+    n_trees = len(walk.trees)
     read_levels(walk)
     for index in range(n_trees):
         tree = walk.trees[index]
@@ -128,14 +137,52 @@ def route(walk: Walk) -> None:
             size = min(BLOCK, walk.n_rows - first)
             rank_levels(walk, tree, first, size)
             count = _list_rows(walk, index, first, size)
-            for place in range(0, size, LANES):
-                store(at, place, 0)
-                store(moving, place, load(listed, place))
-            if has_gaps:
-                _descend(walk, tree.nodes, walk.tile[first * walk.row_step :], count, True)
+            if len(walk.singles):
+                _descend(walk, tree.nodes, walk.singles, count)
             else:
-                _descend(walk, tree.nodes, walk.tile[first * walk.row_step :], count, False)
+                _descend(walk, tree.nodes, walk.tile, count)
             if len(walk.sums):
-                _add_leaves(walk, tree, first, count)
-            for j in range(size if len(walk.leaves) else 0):
-                walk.leaves[(first + j) * n_trees + index] = at[j]
+                _add_leaves(walk, tree.values, count)
+            for place in range(count if len(walk.leaves) else 0):
+                walk.leaves[walk.arrived_rows[place] * n_trees + index] = walk.arrived_at[place]
+
+
+@inlined
+def _take_row_down(walk: Walk, trees: Span[TreeView], row: Floats) -> None:
+    """Leave in `at` the row's leaf in each tree. The trees take turns, so their cache misses overlap."""
+    at, moving, level_firsts, n_moving = walk.at, walk.rows, walk.level_firsts, len(trees)
+    for index in range(n_moving):
+        at[index], moving[index] = 0, index
+    while n_moving:
+        kept = 0
+        for place in range(n_moving):
+            index = moving[kept] = moving[place]
+            node = trees[index].nodes[at[index]]
+            feature = max((node.test >> 1) - 1, 0)
+            value = row[feature]
+            if len(level_firsts) and level_firsts[feature] >= 0:
+                value = trees[index].level_ranks[level_firsts[feature] + int(value)]
+            at[index] = node.left + ((node.test != 0) & ~goes_left(node.number, node.test, value))
+            kept += node.test != 0
+        n_moving = kept
+
+
+@compiled
+def average_few(walk: Walk) -> None:
+    """The mean leaf value of rows that are too few to fill lanes. The tile holds one row after another."""
+    width = walk.width
+    for row in range(walk.n_rows):
+        sums = walk.sums[row * width :]
+        for output in range(width):
+            sums[output] = 0.0
+        for first in range(0, len(walk.trees), BLOCK):
+            trees = walk.trees[first : first + BLOCK]
+            _take_row_down(walk, trees, walk.tile[row * walk.row_step :])
+            for index in range(len(trees)):
+                number = trees[index].nodes[walk.at[index]].number
+                if width == 1:
+                    sums[0] += number
+                else:
+                    _add_values(sums, trees[index].values[int(number) * width :], width)
+        for output in range(width):
+            sums[output] /= len(walk.trees)

@@ -1,15 +1,15 @@
 """Fitted trees, and the jobs that read them."""
 
-from weald.kernels.structs import Bytes, Floats, Int, Ints, Span, Struct
+from weald.kernels.structs import Bytes, Floats, Int, Ints, Singles, Span, Struct
 
-BLOCK = 256  # Rows that descend a tree together.
+BLOCK = 512  # Rows that descend a tree together.
 
 
 class Node(Struct):
     """A split sends a row to `left` if its value is at most `number`, and otherwise to `left + 1`.
 
-    `test` is twice (feature + 1), plus 1 if gaps go left. A leaf has test 0 and is its own `left`, so
-    a row that has arrived stays put. Its `number` is its value, or a row of the tree's `values`.
+    `test` is twice (feature + 1), plus 1 if gaps go left. A leaf has test 0 and is its own `left`.
+    Its `number` is its value, or a row of the tree's `values`.
     Children come after their parent.
     """
 
@@ -34,17 +34,17 @@ class LevelTable(Struct):
 class Walk(Struct):
     """Routes a tile of rows through trees.
 
-    Row r's feature f is `tile[r * row_step + (f + 1) * feature_step]`. The place before each row's
-    features holds minus infinity, which is what leaves test.
+    Row r's feature f is `tile[r * row_step + f * feature_step]`.
     """
 
     trees: Span[TreeView]
     tile: Floats
+    singles: Singles  # Optional: takes the place of `tile`.
     n_rows: int
     row_step: int
     feature_step: int
-    may_have_gaps: bool
     level_tables: Span[LevelTable]
+    level_firsts: Ints  # Or the same by feature, with -1 for a number.
     levels: Ints  # Room for the rows' level codes, one categorical feature after another.
     bags: Bytes  # Optional: a bit per tree and training row. A tree skips the rows in its bag.
     first_row: int  # Of the tile, among the training rows.
@@ -52,9 +52,16 @@ class Walk(Struct):
     sums: Floats  # Optional result: leaf values added over the trees.
     votes: Ints  # With bags: how many trees each row went through.
     leaves: Ints  # Optional result: rows by trees.
+    # A block's rows on their way: twice the index of each one's node, and what that node holds.
+    rows: Ints
     at: Ints
-    listed: Ints
-    moving: Ints
+    numbers: Floats
+    tests: Ints
+    offsets: Ints
+    # Those that have reached a leaf, in no particular order.
+    arrived_rows: Ints
+    arrived_at: Ints
+    arrived_numbers: Floats
 
 
 class Preorder(Struct):
