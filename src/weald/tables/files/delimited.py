@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from weald.limits import MAX_CELL_LENGTH
+from weald.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
 from weald.tables.files.layout import (
     HEADER_SEARCH_ROWS,
     Cells,
@@ -22,12 +22,17 @@ from weald.tables.files.layout import (
     too_long,
     without_empty_rows,
 )
-from weald.tables.files.options import SEPARATORS, ReadOptions
-from weald.tables.files.source import Source, utf8_chunks
+from weald.tables.files.options import SEPARATORS
+from weald.tables.files.source import Decoding, Source
 
-MAX_ROW_BYTES = 32 << 20
+_BINARY_SAMPLE = 256  # bytes
+_SAMPLE_CELLS = 100_000
+_FEWEST_SAMPLE_ROWS = 5
+_COLUMNS_PER_BLOCK = 4000  # Each column of each block has a fixed cost, so wider files get larger blocks.
 _LONE_CARRIAGE_RETURN = re.compile(rb"\r(?=[^\n])")
 _EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
+
+_Row = tuple[int, int, list[str]]
 
 
 class Block(NamedTuple):
@@ -38,27 +43,32 @@ class Block(NamedTuple):
 class DelimitedFile:
     """Knows its separator and header once made. `batches` or `all_cells` then reads the rest."""
 
-    def __init__(self, source: Source, options: ReadOptions, block_size: int) -> None:
+    def __init__(self, source: Source, decoding: Decoding, separator: str | None, block_size: int) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
         self.name = source.name
-        chunks = utf8_chunks(source, options.encoding, block_size)
+        chunks = decoding.utf8_chunks(source, block_size)
         start = self._next_chunk(chunks, 1) or b""
-        self.separator: str = options.separator or _detect_separator(start)
+        if b"\0" in start[:_BINARY_SAMPLE]:
+            raise ValueError(
+                f"{self.name} is not a table that weald reads. If it is text, name its --encoding."
+            )
+        self.separator: str = separator or _detect_separator(start)
         blocks = self._whole_rows(chain([start], chunks))
         head = next(blocks, Block(b"", 1))
         check_width(head.text.count(self.separator.encode(), 0, head.text.find(b"\n")) + 1, self.name)
-        rows = list(islice(self._rows(head), HEADER_SEARCH_ROWS))
+        rows = list(_first_rows(self._rows(head)))
         position, self.header = find_header([row for _, _, row in rows], self.name)
         n_lines = rows[position][1]
         offset = sum(map(len, islice(io.BytesIO(head.text), n_lines)))
         self._head = Block(head.text[offset:], n_lines + 1)
-        self._blocks = chain([self._head], blocks)
+        self._blocks = _joined(
+            chain([self._head], blocks), block_size * min(len(self.header) // _COLUMNS_PER_BLOCK, 8)
+        )
 
-    def head(self, n_rows: int) -> pl.DataFrame:
-        """The first rows, as text."""
-        text = self._head.text[: 1 << 20]
-        block = self._head._replace(text=text[: self._end_of_last_row(text)] or self._head.text)
-        return self._cells(block, {}, n_rows).frame
+    def head(self, n_rows: int) -> list[list[str]]:
+        """The first rows' cells: fewer rows if they are wide."""
+        n_rows = min(n_rows, max(_SAMPLE_CELLS // len(self.header), _FEWEST_SAMPLE_ROWS))
+        return [self._fitted(line, row) for line, _, row in islice(self._rows(self._head), n_rows)]
 
     def batches(self, dtypes: Mapping[int, pl.DataType]) -> Iterator[Cells]:
         for block in self._blocks:
@@ -66,13 +76,17 @@ class DelimitedFile:
             yield cells
         refuse_totals(cells)
 
-    def all_cells(self, dtypes: Mapping[int, pl.DataType]) -> Cells:
+    def all_cells(self, dtypes: Mapping[int, pl.DataType], n_blocks: int | None) -> Cells:
+        """The whole file, or its first `n_blocks`."""
         with ThreadPoolExecutor(2) as pool:  # Blocks are parsed while later ones are read.
-            jobs = [(block, pool.submit(self._cells, block, dtypes)) for block in self._blocks]
+            jobs = [
+                (block, pool.submit(self._cells, block, dtypes)) for block in islice(self._blocks, n_blocks)
+            ]
             parts = [job.result() for _, job in jobs]
         if len({tuple(part.frame.dtypes) for part in parts}) > 1:
             parts = [self._cells(block, {}) for block, _ in jobs]
-        refuse_totals(parts[-1])
+        if len(parts) != n_blocks:
+            refuse_totals(parts[-1])
         starts = [0, *accumulate(part.frame.height for part in parts)]
 
         def place(row: int) -> str:
@@ -81,14 +95,14 @@ class DelimitedFile:
 
         return Cells(pl.concat(part.frame for part in parts), place)
 
-    def _cells(self, block: Block, dtypes: Mapping[int, pl.DataType], n_rows: int | None = None) -> Cells:
+    def _cells(self, block: Block, dtypes: Mapping[int, pl.DataType]) -> Cells:
         """Every column, named by its position: as text, or as in `dtypes` if all of those fit."""
         schema = {str(i): dtypes.get(i, pl.String()) for i in range(len(self.header))}
-        frame = self._split_strictly(block.text, schema, n_rows)
+        frame = self._split_strictly(block.text, schema)
         if frame is None and dtypes:
-            return self._cells(block, {}, n_rows)
+            return self._cells(block, {})
         if frame is None:
-            rows = (self._fitted(line, row) for line, _, row in islice(self._rows(block), n_rows))
+            rows = (self._fitted(line, row) for line, _, row in self._rows(block))
             frame = pl.concat(_frames(rows, schema))
 
         def place(row: int) -> str:
@@ -96,7 +110,7 @@ class DelimitedFile:
 
         return without_empty_rows(Cells(frame, place))
 
-    def _split_strictly(self, text: bytes, schema: dict, n_rows: int | None) -> pl.DataFrame | None:
+    def _split_strictly(self, text: bytes, schema: dict) -> pl.DataFrame | None:
         """The fast way, for rows that follow RFC 4180. None for any others."""
         if text.find(f'{self.separator} "'.encode(), 0, 1 << 16) >= 0:
             return None
@@ -106,12 +120,11 @@ class DelimitedFile:
                 has_header=False,
                 separator=self.separator,
                 schema=schema,
-                n_rows=n_rows,
                 infer_schema_length=0,
             )
         except pl.exceptions.PolarsError:
             return None
-        return None if n_rows is None and self._has_short_row(text, frame) else frame
+        return None if self._has_short_row(text, frame) else frame
 
     def _has_short_row(self, text: bytes, frame: pl.DataFrame) -> bool:
         """polars pads a short row with gaps, which would hide a lost cell, so count the separators."""
@@ -124,7 +137,7 @@ class DelimitedFile:
         n_missing = frame.height * (frame.width - 1) - n_separators
         return n_missing != 0 and n_missing != len(_EMPTY_LINE.findall(text)) * (frame.width - 1)
 
-    def _rows(self, block: Block) -> Iterator[tuple[int, int, list[str]]]:
+    def _rows(self, block: Block) -> Iterator[_Row]:
         """The slow, tolerant way: each row's first line, last line and cells."""
         line, at_end = block.first_line, []
         lines = chain(map(bytes.decode, io.BytesIO(block.text)), iter(lambda: at_end.append(True), None))
@@ -195,6 +208,28 @@ class DelimitedFile:
         cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *")' + rb")[^\n" + separator + rb"]*+"
         rows = re.compile(rb"(?:" + cell + rb"(?:" + separator + cell + rb")*+\n)*+")
         return rows.match(text).end()  # type: ignore[union-attr]
+
+
+def _first_rows(rows: Iterator[_Row]) -> Iterator[_Row]:
+    """Enough to find the header among."""
+    n_cells = 0
+    for count, row in enumerate(islice(rows, HEADER_SEARCH_ROWS), 1):
+        yield row
+        n_cells += len(row[2])
+        if n_cells > _SAMPLE_CELLS and count >= _FEWEST_SAMPLE_ROWS:
+            return
+
+
+def _joined(blocks: Iterator[Block], size: int) -> Iterator[Block]:
+    """Blocks of at least `size` bytes, but for the last."""
+    waiting: list[Block] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(len(text) for text, _ in waiting) >= size:
+            yield Block(b"".join(text for text, _ in waiting), waiting[0].first_line)
+            waiting = []
+    if waiting:
+        yield Block(b"".join(text for text, _ in waiting), waiting[0].first_line)
 
 
 def _count(text: bytes, character: str) -> int:

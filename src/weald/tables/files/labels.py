@@ -19,20 +19,26 @@ def tidy_levels(raw: pl.Series) -> pl.Series:
 
 def merge_spellings(labels: pl.Series) -> pl.Series:
     """Labels that differ only in case or spacing, as people type them, take their commonest spelling."""
-    levels = labels.unique().drop_nulls()
-    levels = levels.filter(~levels.is_in(list(MISSING_TEXT)))
-    keys = levels.str.to_lowercase().str.replace_all(r"\s+", " ")
-    shared = keys.is_duplicated()
-    if not shared.any() or _case_has_meaning(levels.filter(shared), keys):
+    if not _keys(labels.unique()).is_duplicated().any():
         return labels
-    rivals = (
-        pl.DataFrame({"label": levels, "key": keys})
-        .filter(shared)
-        .join(labels.alias("label").value_counts(), on="label")
-        .sort("count", "label", descending=[True, False])
-        .with_columns(usual=pl.first("label").over("key"))
-    )
-    return labels.replace(rivals["label"], rivals["usual"])
+    changes = usual_spellings(labels.alias("label").value_counts())
+    return labels.replace(changes) if changes else labels
+
+
+def usual_spellings(counts: pl.DataFrame) -> dict[str, str]:
+    """From the columns `label` and `count`, the labels that another spelling should replace."""
+    levels = counts.filter(~pl.col("label").is_in(list(MISSING_TEXT)))
+    levels = levels.with_columns(key=_keys(levels["label"]))
+    rivals = levels.filter(levels["key"].is_duplicated())
+    if rivals.is_empty() or _case_has_meaning(rivals["label"], levels["key"]):
+        return {}
+    rivals = rivals.sort("count", "label", descending=[True, False])
+    pairs = rivals.select("label", usual=pl.first("label").over("key"))
+    return {label: usual for label, usual in pairs.iter_rows() if label != usual}
+
+
+def _keys(levels: pl.Series) -> pl.Series:
+    return levels.str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def _case_has_meaning(rivals: pl.Series, keys: pl.Series) -> bool:

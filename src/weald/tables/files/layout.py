@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from weald.limits import MAX_CELL_LENGTH
+from weald.limits import MAX_CELL_LENGTH, MAX_FILE_COLUMNS
 from weald.tables.levels import NUMERAL
 
-MAX_FILE_COLUMNS = 100_000
 HEADER_SEARCH_ROWS = 50
 UNNAMED = "column_{}"
 
@@ -37,8 +36,6 @@ def find_header(rows: Sequence[Sequence[str]], file: str) -> tuple[int, list[str
     votes = [min(len(cells & used), len(used) // 2 + 1) for cells in filled]
     position = votes.index(max(votes))
     names = [cell.strip().lstrip("\ufeff") for cell in rows[position]]
-    if any("\0" in name for name in names):
-        raise ValueError(f"{file} is not a table that weald reads. If it is text, name its --encoding.")
     if any(filled[:position]) and all(map(NUMERAL.fullmatch, names)):
         raise ValueError(
             f"{file}: the first full row holds numbers, not names. "
@@ -63,10 +60,10 @@ def too_long(place: str) -> ValueError:
 def without_empty_rows(cells: Cells) -> Cells:
     frame = cells.frame
     rows = _is_blank(frame.to_series(0)).arg_true()
-    for column in frame.iter_columns():
+    for position in range(1, frame.width):
         if rows.is_empty():
             break
-        rows = rows.filter(_is_blank(column.gather(rows)))
+        rows = rows.filter(_is_blank(frame.to_series(position).gather(rows)))
     if rows.is_empty():
         return cells
     kept = pl.int_range(frame.height, eager=True).cast(rows.dtype).is_in(rows.implode()).not_().arg_true()

@@ -29,10 +29,8 @@ class ReadOptions:
             raise ValueError(
                 f"--separator must be one character such as ';', or tab, not {self.separator!r}."
             )
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
-            raise ValueError(f"--encoding must name one such as cp1252, not {self.encoding!r}.") from None
+        if not _is_encoding(self.encoding):
+            raise ValueError(f"--encoding must name one such as cp1252, not {self.encoding!r}.")
 
 
 @dataclass
@@ -43,6 +41,7 @@ class FileFormat:
     decimals: dict[str, str] = field(default_factory=dict)
     date_orders: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    code_page: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,9 +56,18 @@ class FileFormat:
             and _maps_to_text(record["decimals"], DECIMAL_MARKS)
             and _maps_to_text(record["date_orders"], DATE_ORDERS)
             and _maps_to_text(record["units"])
+            and _is_encoding(record["code_page"])
         ):
             raise ValueError("The saved file format is damaged. Fit the model again.")
         return cls(**record)
+
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        "".encode("utf-8" if name is None else name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _maps_to_text(mapping: Any, allowed: tuple[str, ...] | None = None) -> bool:

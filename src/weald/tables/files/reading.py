@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -10,15 +11,14 @@ import polars as pl
 from weald.atomic import FilePath
 from weald.tables.cells import fold
 from weald.tables.files.delimited import DelimitedFile
-from weald.tables.files.layout import UNNAMED, Cells, refuse_totals, without_empty_rows
+from weald.tables.files.layout import UNNAMED, Cells, check_width, refuse_totals, without_empty_rows
 from weald.tables.files.options import FileFormat, ReadOptions
-from weald.tables.files.source import Source, open_source
-from weald.tables.files.typed import Sheet, scan_columnar
-from weald.tables.files.values import SAMPLE_ROWS, Converter
+from weald.tables.files.source import Decoding, Source, open_source
+from weald.tables.files.typed import Sheet, columnar_parts
+from weald.tables.files.values import MAY_BE_NUMBERS, SAMPLE_ROWS, Converter
 from weald.tables.names import match_names
 
 BATCH_BYTES = 4 << 20
-_MAY_BE_NUMBERS = (None, "target", "number")
 
 
 class _Wanted(NamedTuple):
@@ -73,10 +73,12 @@ def read_for_fit(
     categorical: Sequence[str] = (),
     verbatim: Sequence[str] = (),
     target: str | None = None,
+    head_bytes: int | None = None,
 ) -> tuple[pl.DataFrame, FileFormat]:
     """`read_table`, with the format that `read_batches` will want back. Columns keep the file's names.
 
     In the `target` column, true and false keep their spelling, so that predictions can have it too.
+    With `head_bytes`, only about so much of the table is read, unless it is in a workbook.
     """
 
     def choose(file: str, header: list[str]) -> dict[str, _Wanted]:
@@ -91,10 +93,10 @@ def read_for_fit(
             raise ValueError(f"{file}: no column is left to read.")
         return wanted
 
-    ((frame, file_format),) = _read(path, choose, options or ReadOptions(), None)
+    ((frame, file_format),) = _read(path, choose, options or ReadOptions(), None, head_bytes)
     unnamed = UNNAMED.format("")
-    padding = [c.name for c in frame.iter_columns() if c.name.startswith(unnamed) and c.count() == 0 < len(c)]
-    return frame.drop(padding), file_format
+    padding = [name for name in frame.columns if name.startswith(unnamed) and not frame[name].count()]
+    return frame.drop(padding) if padding and frame.height else frame, file_format
 
 
 def read_batches(
@@ -105,23 +107,25 @@ def read_batches(
     *,
     optional: Collection[str] = (),
     by_position: Sequence[str] = (),
+    copies: Mapping[str, str] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """The columns in `kinds`, under those names, in batches of bounded size. There is always at least one.
 
     A kind is "number", "boolean", "category", "date", or "text" for a column to keep verbatim.
     The `optional` columns are left out if the file lacks them. Unless the header has the names
-    in `by_position`, they stand for the columns that no other name claims, in order.
+    in `by_position`, they stand for the columns that no other name claims, in order. `copies` gives
+    a name in `kinds` the column of another name, so that one column can be read in two ways.
     """
+    sources = {name: name for name in kinds} | dict(copies or {})
 
     def choose(file: str, header: list[str]) -> dict[str, _Wanted]:
         if not set(by_position) <= set(header):
-            header = _renamed(header, by_position, kinds.keys() - set(by_position), file)
+            header = _renamed(header, by_position, set(sources.values()) - set(by_position), file)
         present = set(map(fold, header))
-        names = [name for name in kinds if name not in optional or fold(name) in present]
-        return {
-            name: _Wanted(i, kinds[name])
-            for name, i in zip(names, _positions(names, header, file), strict=True)
-        }
+        names = [name for name in kinds if name not in optional or fold(sources[name]) in present]
+        distinct = list(dict.fromkeys(sources[name] for name in names))
+        positions = dict(zip(distinct, _positions(distinct, header, file), strict=True))
+        return {name: _Wanted(positions[sources[name]], kinds[name]) for name in names}
 
     for frame, _ in _read(path, choose, options or ReadOptions(), saved or FileFormat()):
         yield frame
@@ -147,26 +151,37 @@ def _positions(names: Sequence[str], header: list[str], file: str) -> list[int]:
 
 
 def _read(
-    path: FilePath, choose: _Chooser, options: ReadOptions, saved: FileFormat | None
+    path: FilePath,
+    choose: _Chooser,
+    options: ReadOptions,
+    saved: FileFormat | None,
+    head_bytes: int | None = None,
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
     """In batches if there is a saved format, and otherwise all at once."""
     with open_source(os.fspath(path)) as source:
         if options.sheet is not None and source.container != "workbook":
             raise ValueError(f"{source.name} is not a workbook, so it has no sheets. Leave out --sheet.")
-        read = {"text": _read_delimited, "workbook": _read_sheet}.get(source.container, _read_columnar)
-        yield from read(source, choose, options, saved)
+        if source.container == "workbook":
+            yield from _read_sheet(source, choose, options, saved)
+        else:
+            read = _read_delimited if source.container == "text" else _read_columnar
+            yield from read(source, choose, options, saved, head_bytes)
 
 
 def _read_delimited(
-    source: Source, choose: _Chooser, options: ReadOptions, saved: FileFormat | None
+    source: Source, choose: _Chooser, options: ReadOptions, saved: FileFormat | None, head_bytes: int | None
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
-    file = DelimitedFile(source, options, BATCH_BYTES)
+    decoding = Decoding(options.encoding, saved.code_page if saved else None)
+    file = DelimitedFile(source, decoding, options.separator, BATCH_BYTES)
     wanted = choose(file.name, file.header)
     converter = Converter(options, file.separator, saved)
-    numbers = {name: column for name, column in wanted.items() if column.kind in _MAY_BE_NUMBERS}
-    head = _select(file.head(SAMPLE_ROWS), numbers)
+    first_cells = list(zip(*file.head(SAMPLE_ROWS), strict=True)) or [()] * len(file.header)
+    as_text = {position for position, kind in wanted.values() if kind not in MAY_BE_NUMBERS}
+    head = {name: first_cells[position] for name, (position, _) in wanted.items() if position not in as_text}
     dtypes = {wanted[name].position: dtype for name, dtype in converter.plain_dtypes(head).items()}
-    for cells in [file.all_cells(dtypes)] if saved is None else file.batches(dtypes):
+    n_blocks = head_bytes and head_bytes // BATCH_BYTES + 1
+    for cells in [file.all_cells(dtypes, n_blocks)] if saved is None else file.batches(dtypes):
+        converter.format.code_page = decoding.code_page
         yield _typed(cells, wanted, converter), converter.format
 
 
@@ -175,8 +190,12 @@ def _read_sheet(
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
     sheet = Sheet(source, options.sheet)
     wanted = choose(sheet.name, sheet.header)
-    numbers = {position for position, kind in wanted.values() if kind in _MAY_BE_NUMBERS}
-    frame = pl.DataFrame([sheet.column(i, as_text=i not in numbers) for i in range(len(sheet.header))])
+    kinds: dict[int, set[str | None]] = {i: set() for i in range(len(sheet.header))}
+    for position, kind in wanted.values():
+        kinds[position].add(kind)
+    frame = pl.DataFrame(
+        [sheet.column(i, *(kind if len(kind) == 1 else ["text"])) for i, kind in kinds.items()]
+    )
     cells = without_empty_rows(Cells(frame, sheet.place))
     refuse_totals(cells)
     converter = Converter(options, None, saved)
@@ -184,25 +203,36 @@ def _read_sheet(
 
 
 def _read_columnar(
-    source: Source, choose: _Chooser, options: ReadOptions, saved: FileFormat | None
+    source: Source, choose: _Chooser, options: ReadOptions, saved: FileFormat | None, head_bytes: int | None
 ) -> Iterator[tuple[pl.DataFrame, FileFormat]]:
     converter = Converter(options, None, saved)
-    with scan_columnar(source) as table:
-        wanted = choose(source.name, table.collect_schema().names())
-        table = table.select(pl.nth(column.position).alias(name) for name, column in wanted.items())
+    with columnar_parts(source, head_bytes if saved is None else BATCH_BYTES) as parts:
+        first = next(parts)
+        header = first.collect_schema().names()
+        check_width(len(header), source.name)
+        wanted = choose(source.name, header)
+        chosen = [pl.nth(column.position).alias(name) for name, column in wanted.items()]
         if saved is None:
             labels = [name for name, column in wanted.items() if column.kind == "category"]
             as_text = (pl.selectors.by_name(labels) & pl.selectors.numeric()).cast(pl.String)
-            yield table.with_columns(as_text).collect(), converter.format
+            rows = first.head(head_bytes // 8 // len(header) + 1) if head_bytes else first
+            yield rows.select(chosen).with_columns(as_text).collect(), converter.format
             return
         # Only text where the model expects something else needs reading; the rest has its type.
         kinds = {name: kind for name, (_, kind) in wanted.items() if kind not in ("category", "text")}
-        n_rows, step = table.select(pl.len()).collect().item(), max(4 * BATCH_BYTES // 8 // len(wanted), 1)
-        for start in range(0, max(n_rows, 1), step):
-            frame = table.slice(start, step).collect()
+        n_rows = 0
+        for frame in chain.from_iterable(_slices(part.select(chosen)) for part in chain([first], parts)):
             unread = pl.DataFrame([frame.get_column(name) for name in kinds])
-            cells = Cells(unread, partial(_place_of_row, source.name, start))
+            cells = Cells(unread, partial(_place_of_row, source.name, n_rows))
             yield frame.with_columns(converter.convert(cells, kinds).iter_columns()), converter.format
+            n_rows += frame.height
+
+
+def _slices(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    n_rows = table.select(pl.len()).collect().item()
+    step = max(4 * BATCH_BYTES // 8 // len(table.collect_schema()), 1)
+    for start in range(0, max(n_rows, 1), step):
+        yield table.slice(start, step).collect()
 
 
 def _place_of_row(file: str, start: int, row: int) -> str:
@@ -210,7 +240,14 @@ def _place_of_row(file: str, start: int, row: int) -> str:
 
 
 def _select(frame: pl.DataFrame, wanted: dict[str, _Wanted]) -> pl.DataFrame:
-    return pl.DataFrame({name: frame.to_series(column.position) for name, column in wanted.items()})
+    positions = [column.position for column in wanted.values()]
+    if positions != list(range(frame.width)):
+        return pl.DataFrame(
+            [frame.to_series(i).alias(name) for name, i in zip(wanted, positions, strict=True)]
+        )
+    frame = frame.clone()
+    frame.columns = list(wanted)
+    return frame
 
 
 def _typed(cells: Cells, wanted: dict[str, _Wanted], converter: Converter) -> pl.DataFrame:

@@ -1,7 +1,9 @@
 """Files that carry their own types: Parquet, Arrow and workbooks."""
 
+import datetime as dt
 import io
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,22 +11,30 @@ from typing import Any
 
 import polars as pl
 
-from weald.tables.files.layout import HEADER_SEARCH_ROWS, check_width, find_header
+from weald.extras import from_extra
+from weald.tables.files.arrow_stream import short_streams
+from weald.tables.files.layout import HEADER_SEARCH_ROWS, find_header
 from weald.tables.files.source import Source
+from weald.tables.files.values import MAY_BE_NUMBERS
+
+_SERIAL_EPOCH = dt.datetime(1899, 12, 30)
+_SERIALS = (10_000, 100_000)  # 1927 to 2173. A number outside these is more likely a year or a slip.
 
 
 @contextmanager
-def scan_columnar(source: Source) -> Iterator[pl.LazyFrame]:
-    with _seekable(source) as file:
-        try:
-            if source.container == "arrow stream":
-                table = pl.read_ipc_stream(file).lazy()
-            else:
-                table = pl.scan_parquet(file) if source.container == "parquet" else pl.scan_ipc(file)
-            check_width(len(table.collect_schema()), source.name)
-            yield table
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise ValueError(f"{source.name} is cut short or damaged ({error}). Get a fresh copy.") from None
+def columnar_parts(source: Source, size: int | None) -> Iterator[Iterator[pl.LazyFrame]]:
+    """The table as one part, unless it is a stream and parts of about `size` bytes are asked for."""
+    try:
+        if source.container == "arrow stream":
+            streams = short_streams(source.stream, size or sys.maxsize)
+            yield (pl.read_ipc_stream(stream).lazy() for stream in streams)
+        else:
+            with _seekable(source) as file:
+                yield iter([pl.scan_parquet(file) if source.container == "parquet" else pl.scan_ipc(file)])
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # From the system, such as a full disk.
+            raise
+        raise ValueError(f"{source.name} is cut short or damaged ({error}). Get a fresh copy.") from None
 
 
 @contextmanager
@@ -54,21 +64,21 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.name}, row {self._first_row + row}"
 
-    def column(self, position: int, as_text: bool) -> pl.Series:
+    def column(self, position: int, kind: str | None) -> pl.Series:
+        """As text, unless it holds fractions and may be of the `kind` number. None leaves the kind open."""
         cells = [row[position] for row in self._rows]
+        types = {type(cell) for cell in cells if cell != ""}
+        if kind == "date" or (kind is None and _are_mostly_dates(cells)):
+            cells = list(map(_with_serial_as_date, cells))
         text = pl.Series(str(position), [_as_text(cell) or None for cell in cells], pl.String)
         # The sheet knows that its 1.234 is no thousand, which text would not say.
-        is_real = {type(cell) for cell in cells if cell != ""} <= {float, int} and text.str.contains(
-            r"\."
-        ).any()
-        return text.cast(pl.Float64) if is_real and not as_text else text
+        is_real = kind in MAY_BE_NUMBERS and types <= {float, int} and text.str.contains(r"\.").any()
+        return text.cast(pl.Float64) if is_real else text
 
 
 def _load_sheet(source: Source, name: str | None) -> tuple[str, list[list[Any]]]:
-    try:
+    with from_extra("xlsx"):
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-    except ImportError:
-        raise ValueError(f"{source.name} is a workbook. To read it: pip install 'weald[xlsx]'") from None
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.stream.read()))
         if name is not None and name not in book.sheet_names:
@@ -87,6 +97,18 @@ def _load_sheet(source: Source, name: str | None) -> tuple[str, list[list[Any]]]
         names = [sheet.name for sheet in tables]
         raise ValueError(f"{source.name} has tables on several sheets. Give --sheet one of {names}.")
     return tables[0].name, tables[0].to_python(skip_empty_area=False)
+
+
+def _are_mostly_dates(cells: list[Any]) -> bool:
+    return 2 * sum(isinstance(cell, dt.date) for cell in cells) > len(cells) - cells.count("")
+
+
+def _with_serial_as_date(cell: Any) -> Any:
+    """A date that has lost its format is a count of days."""
+    if type(cell) not in (float, int) or not _SERIALS[0] <= cell < _SERIALS[1]:
+        return cell
+    moment = _SERIAL_EPOCH + dt.timedelta(milliseconds=round(cell * 86_400_000))
+    return moment if cell % 1 else moment.date()
 
 
 def _as_text(cell: Any) -> str:

@@ -1,7 +1,8 @@
 """Cells of text to typed columns: which kind each column is, and which spelling it follows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -16,6 +17,7 @@ from weald.tables.files.options import DECIMAL_MARKS, FileFormat, ReadOptions
 from weald.tables.inference import STRAY_SHARE
 
 SAMPLE_ROWS = 1000
+MAY_BE_NUMBERS = (None, "target", "number")  # Among the kinds that a column is asked to have.
 
 _GAP_WORDS = MISSING_TEXT | {"?", "-", ".", "NaT", "\\N"}
 _GAPS = sorted({case(word) for word in _GAP_WORDS for case in (str, str.lower, str.upper, str.title)})
@@ -46,22 +48,28 @@ class Converter:
         self._given = {"number": options.decimal, "date": options.date_order}
         self._settled = {"number": self.format.decimals, "date": self.format.date_orders}
 
-    def plain_dtypes(self, head: pl.DataFrame) -> dict[str, pl.DataType]:
+    def plain_dtypes(self, head: Mapping[str, Sequence[str]]) -> dict[str, pl.DataType]:
         """The columns whose first rows are numbers that read only one way, which the CSV parser can type."""
-        cells = pl.all()
-        whole, real, thousands = (
-            head.select(cells.str.contains(pattern).mean()).row(0) if head.width else ()
+        # One long column, because each call to polars has a fixed cost.
+        cells = pl.Series(list(chain.from_iterable(head.values())), dtype=pl.String)
+        if cells.is_empty():
+            return {}
+        blank, whole, real, thousands = (
+            cells.str.contains(f"^$|{pattern}").to_numpy().reshape(len(head), -1).all(axis=1).tolist()
             for pattern in (
-                r"^-?(?:0|[1-9]\d{0,17})$",
-                r"^-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][-+]?\d+)?$",
+                "^$",
+                r"^-?(?:0|[1-9][0-9]{0,17})$",
+                r"^-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$",
                 rf"{COULD_BE_THOUSANDS}|^[^.]*$",
             )
         )
         dtypes: dict[str, pl.DataType] = {}
-        for name, is_whole, is_real, is_open in zip(head.columns, whole, real, thousands, strict=True):
-            if is_whole == 1:
+        for name, is_blank, is_whole, is_real, is_open in zip(
+            head, blank, whole, real, thousands, strict=True
+        ):
+            if is_whole and not is_blank:
                 dtypes[name] = pl.Int64()
-            elif is_real == 1 and is_open < 1 and self._given["number"] != ",":
+            elif is_real and not is_open and self._given["number"] != ",":
                 dtypes[name] = pl.Float64()
                 self.format.decimals[name] = "."
         return dtypes
@@ -69,7 +77,8 @@ class Converter:
     def convert(self, cells: Cells, kinds: Mapping[str, str | None]) -> pl.DataFrame:
         """Give each text column its kind; where that is None, the kind that its cells show."""
         # Unnamed, because polars takes a name such as ^a$ for a pattern.
-        texts = {text.name: text.alias("") for text in cells.frame.iter_columns() if text.dtype == pl.String}
+        names = [name for name, dtype in cells.frame.schema.items() if dtype == pl.String]
+        texts = {name: cells.frame.get_column(name).alias("") for name in names}
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             read = pool.map(lambda name: self._read(name, texts[name], kinds[name], cells.place), texts)
             columns = dict(zip(texts, read, strict=True))
@@ -77,10 +86,11 @@ class Converter:
         for name, column in columns.items():
             if isinstance(column, _Column) and len(column.readings) == 1 and "" not in column.readings:
                 self._settled[column.kind][name] = next(iter(column.readings))
-        return cells.frame.with_columns(
-            (self._values(column, cells.place) if isinstance(column, _Column) else column).alias(name)
-            for name, column in columns.items()
-        )
+        frame = cells.frame.clone()
+        for name, column in columns.items():
+            values = self._values(column, cells.place) if isinstance(column, _Column) else column
+            frame.replace_column(frame.get_column_index(name), values.alias(name))
+        return frame
 
     def _read(
         self, name: str, raw: pl.Series, kind: str | None, place: Callable[[int], str]
