@@ -7,12 +7,13 @@ import typer
 
 from weald.cli.console import show
 from weald.cli.evaluate import evaluate
+from weald.cli.export import export
 from weald.cli.fit import fit
 from weald.cli.inspect import inspect
 from weald.cli.options import with_option_groups
 from weald.cli.predict import predict
 
-COMMANDS = (fit, predict, evaluate, inspect)
+COMMANDS = (fit, predict, evaluate, inspect, export)
 
 
 def _show_version(asked: bool) -> None:

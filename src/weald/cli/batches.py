@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
@@ -15,9 +16,42 @@ from weald.tables.files import read_batches
 
 
 class Batch(NamedTuple):
-    table: pl.DataFrame
+    table: pl.DataFrame  # The extra columns that the file has.
     features: Features
     first_row: int
+
+
+@dataclass
+class Tally:
+    """How the rows read so far differ from those at fit."""
+
+    n_rows: int = 0
+    unseen: Counter[str] = field(default_factory=Counter)
+    empty: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        if other.n_rows:
+            self.empty = (
+                list(filter(set(other.empty).__contains__, self.empty)) if self.n_rows else other.empty
+            )
+            self.unseen.update(other.unseen)
+            self.n_rows += other.n_rows
+
+    def report(self, path: str, strict: bool) -> None:
+        if not self.n_rows:
+            raise ValueError(f"{'Standard input' if path == '-' else path} has a header but no rows.")
+        findings = []
+        if self.unseen:
+            places = [f"{name} ({count:,})" for name, count in self.unseen.most_common()]
+            cells = counted(self.unseen.total(), "cell")
+            findings.append(f"Levels or gaps not seen at fit, in {cells}: {listed(places)}.")
+        if self.empty:
+            columns = counted(len(self.empty), "column")
+            findings.append(f"{columns} with values at fit but none here: {listed(self.empty)}.")
+        for finding in findings:
+            if strict:
+                raise ValueError(f"{finding} Correct the file, or leave out --strict.")
+            notify(finding)
 
 
 def model_batches(
@@ -27,47 +61,36 @@ def model_batches(
     strict: bool,
     extra: Mapping[str, str],
     optional: Collection[str] = (),
+    tally: Tally | None = None,
 ) -> Iterator[Batch]:
-    """`extra` has the kinds of other columns to read. Surprises are reported after the last batch."""
-    schema = model.schema
+    """`extra` has the kinds of other columns to read, which may be features too.
+
+    Surprises are reported after the last batch, unless the caller takes them in `tally`.
+    """
+    schema, own = model.schema, Tally()
     columns = map(schema.column, range(schema.n_columns))
     kinds = {column.name: "text" if column.empty else column.kind for column in columns}
+    keys = {name: f"{name} (as given)" if name in kinds else name for name in extra}
     tables = read_batches(
         path,
-        kinds | dict(extra),
+        kinds | {keys[name]: kind for name, kind in extra.items()},
         Record.of(model).file_format,
         reading.options,
-        optional=optional,
+        optional=[keys[name] for name in optional],
         by_position=() if schema.named else schema.names,
+        copies={key: name for name, key in keys.items()},
     )
-    unseen: Counter[str] = Counter()
-    n_rows, empty = 0, schema.names
     for table in tables:
         if not table.height:
             continue
         features = schema.encode(table if schema.named else table[:, : schema.n_columns])
-        surprises = schema.surprises(features)
-        unseen.update(surprises.unseen)
-        empty = list(filter(set(surprises.empty).__contains__, empty))
+        unseen, empty = schema.surprises(features)
         if strict and unseen:
-            _report(unseen, [], strict)
-        yield Batch(table, features, n_rows)
-        n_rows += table.height
-    if not n_rows:
-        raise ValueError(f"{'Standard input' if path == '-' else path} has a header but no rows.")
-    _report(unseen, empty, strict)
-
-
-def _report(unseen: Counter[str], empty: list[str], strict: bool) -> None:
-    findings = []
-    if unseen:
-        places = [f"{name} ({count:,})" for name, count in unseen.most_common()]
-        findings.append(
-            f"Levels or gaps not seen at fit, in {counted(unseen.total(), 'cell')}: {listed(places)}."
-        )
-    if empty:
-        findings.append(f"{counted(len(empty), 'column')} with values at fit but none here: {listed(empty)}.")
-    for finding in findings:
-        if strict:
-            raise ValueError(f"{finding} Correct the file, or leave out --strict.")
-        notify(finding)
+            Tally(table.height, Counter(unseen)).report(path, strict)
+        others = [table.get_column(key).alias(name) for name, key in keys.items() if key in table]
+        yield Batch(pl.DataFrame(others), features, own.n_rows)
+        own.add(Tally(table.height, Counter(unseen), empty))
+    if tally is None:
+        own.report(path, strict)
+    else:
+        tally.add(own)

@@ -1,56 +1,96 @@
 """A fit's error, measured on rows that its trees did not see."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from weald.auto.ordering import latest_rows
+from weald.auto.ordering import latest_rows, read_times
+from weald.cli.console import notify
 from weald.cli.forests import Growth, grow
-from weald.cli.targets import truth_of
+from weald.cli.targets import class_indices, truth_of
 from weald.cli.training import Training
+from weald.forest.settings import Targets
 from weald.insight.metrics import Assessment, assess, baseline_of
+from weald.model.conformal import calibrate
 from weald.model.held_out import HeldOut
 from weald.model.model import Model
+from weald.model.outputs import Exp
+from weald.tables.features import Features
 
-LATEST = "latest rows"
-
-
-def own_held_out(estimator: Any, training: Training) -> HeldOut:
-    """What the estimator knows of rows that its trees did not see."""
-    if hasattr(estimator, "held_out_"):
-        return estimator.held_out_
-    model = estimator.model_
-    features = model.schema.encode(training.features)
-    scores = model.forests[0].predict_out_of_bag(features, estimator._sampling_used, estimator.n_jobs)
-    return HeldOut(
-        "out of bag" if training.groups is None else "out of group", np.arange(len(scores)), scores
-    )
+_LATEST = "latest rows"
 
 
-def error_of(model: Model, held_out: HeldOut, training: Training) -> Assessment:
-    held = np.zeros(len(training.target), bool)
-    held[held_out.rows] = True
-    return _assess(held_out.kind, model, held_out.scores, training, held)
+@dataclass(frozen=True)
+class Judge:
+    """Judges the `model` that was fitted to all of `training`, whose encoded rows are `features`."""
+
+    model: Model
+    training: Training
+    features: Features
+    growth: Growth
+
+    def own_error(self, held_out: HeldOut) -> Assessment:
+        predicted = _predictions(self.model, held_out.scores)
+        return self._assess(held_out.kind, held_out.rows, predicted, is_split=held_out.kind == _LATEST)
+
+    def holdout_error(self, held: np.ndarray) -> Assessment:
+        return self._assess("holdout", np.flatnonzero(held), self._predicted_by_others(held), is_split=True)
+
+    def unasked_later_error(self, column: str) -> list[Assessment]:
+        """Nothing, if the earlier rows cannot be fitted by themselves."""
+        try:
+            held = latest_rows(read_times(self.training.features[column], len(self.training.target)))
+            predicted = self._predicted_by_others(held)
+        except ValueError as problem:
+            notify(f"The error on the latest rows of {column!r} could not be measured. {problem}")
+            return []
+        return [self._assess(_LATEST, np.flatnonzero(held), predicted, is_split=True)]
+
+    def on_latest_rows(self, times: np.ndarray) -> tuple[Model, Assessment]:
+        """For a plain forest: the model with its intervals calibrated on the latest rows, and their error."""
+        model, held = self.model, latest_rows(times)
+        rows, predicted = np.flatnonzero(held), self._predicted_by_others(held)
+        truth = truth_of(self.training.target, model)
+        scores = predicted.reshape(len(rows), -1)[:, -model.outputs.width :]
+        if isinstance(model.link, Exp):
+            scores, truth = np.log(scores + model.link.offset), np.log(truth + model.link.offset)
+        calibrated = calibrate(
+            model,
+            HeldOut("latest rows", rows, scores),
+            self.features,
+            Targets(truth[None], model.outputs.n_classes, self.training.weights),
+            groups=self.training.groups,
+            times=times,
+            n_jobs=self.growth.threads,
+        )
+        return calibrated, self._assess(_LATEST, rows, predicted, is_split=True)
+
+    def _predicted_by_others(self, held: np.ndarray) -> np.ndarray:
+        """For the `held` rows, by a forest grown on the rest, which may lack some of the classes."""
+        other = grow(self.training.only(~held), self.growth, is_final=False).model_
+        features = other.schema.encode(self.training.features.filter(held))
+        predicted = _predictions(other, other.score(features, self.growth.threads))
+        if not other.outputs.classes:
+            return predicted
+        classes = self.model.outputs.classes[0]
+        widened = np.zeros((len(predicted), len(classes)))
+        widened[:, class_indices(pl.Series(other.outputs.classes[0].tolist()), classes)] = predicted
+        return widened
+
+    def _assess(self, method: str, rows: np.ndarray, predicted: np.ndarray, is_split: bool) -> Assessment:
+        """If the table `is_split`, the baseline too learns only from the other rows."""
+        truth, weights = truth_of(self.training.target, self.model), self.training.weights
+        seen = np.ones(len(truth)) if weights is None else weights.copy()
+        if is_split:
+            seen[rows] = 0.0
+        baseline = baseline_of(truth, sum(self.model.outputs.n_classes), seen)
+        return assess(method, truth[rows], predicted, baseline, None if weights is None else weights[rows])
 
 
-def refitted_error(method: str, training: Training, growth: Growth, held: np.ndarray) -> Assessment:
-    """The error on the `held` rows of a forest grown on the others."""
-    model = grow(training.only(~held), growth, is_final=False).model_
-    scores = model.score(model.schema.encode(training.features.filter(held)), growth.threads)
-    return _assess(method, model, scores, training, held)
-
-
-def _assess(
-    method: str, model: Model, scores: np.ndarray, training: Training, held: np.ndarray
-) -> Assessment:
-    """The baseline too learns only from the rows that are not `held`, if there are any."""
-    truth, weights, linked = truth_of(training.target, model), training.weights, model.link(scores)
-    seen = held if held.all() else ~held
-    baseline = baseline_of(
-        truth[seen], sum(model.outputs.n_classes), None if weights is None else weights[seen]
-    )
-    predicted = model.outputs.probabilities(linked)[0] if model.outputs.classes else linked[:, 0]
-    return assess(method, truth[held], predicted, baseline, None if weights is None else weights[held])
+def _predictions(model: Model, scores: np.ndarray) -> np.ndarray:
+    linked = model.link(scores)
+    return model.outputs.probabilities(linked)[0] if model.outputs.classes else linked[:, 0]
 
 
 def holdout_rows(training: Training, share: float, seed: int) -> np.ndarray:
@@ -59,8 +99,7 @@ def holdout_rows(training: Training, share: float, seed: int) -> np.ndarray:
     if training.times is not None:
         held = training.times > np.quantile(training.times, 1 - share, method="lower")
     elif training.groups is not None:
-        groups = random.permutation(training.groups.max() + 1)
-        held = np.isin(training.groups, _first(groups, share))
+        held = np.isin(training.groups, _first(random.permutation(training.groups.max() + 1), share))
     else:
         strata = [order := random.permutation(n_rows)]
         if training.task == "classification":
@@ -78,18 +117,3 @@ def holdout_rows(training: Training, share: float, seed: int) -> np.ndarray:
 
 def _first(units: np.ndarray, share: float) -> np.ndarray:
     return units[: min(round(share * len(units)), len(units) - 1)]
-
-
-def measure_errors(
-    estimator: Any, training: Training, growth: Growth, holdout: float | None
-) -> list[Assessment]:
-    """The most trustworthy first."""
-    errors = []
-    if holdout is not None:
-        errors.append(
-            refitted_error("holdout", training, growth, holdout_rows(training, holdout, growth.seed))
-        )
-    held_out = own_held_out(estimator, training)
-    if training.times is not None and held_out.kind != LATEST:
-        return [*errors, refitted_error(LATEST, training, growth, latest_rows(training.times))]
-    return [*errors, error_of(estimator.model_, held_out, training)]

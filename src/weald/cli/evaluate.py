@@ -1,7 +1,6 @@
 """`weald evaluate`."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import asdict
+from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
@@ -12,7 +11,7 @@ from weald.cli.batches import Batch, model_batches
 from weald.cli.console import counted, listed, notify, show, show_json
 from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads
 from weald.cli.record import Record
-from weald.cli.summary import error_lines, task_of
+from weald.cli.summary import error_lines, error_summary, task_of
 from weald.cli.targets import check_numbers, class_indices, digest_of, plain_target
 from weald.insight.metrics import assess, baseline_of
 from weald.model.file import load_model
@@ -43,7 +42,7 @@ def evaluate(
     weighing = {} if weight_name is None else {weight_name: "number"}
     extra = weighing | {target: _target_kind(model, output)}
     batches = model_batches(model, data, reading, strict, extra, optional=weighing if weight is None else ())
-    known, predicted = _gather(batches, extra, model, output, threads)
+    known, predicted = _gather(batches, model, output, threads)
 
     observed = plain_target(known.get_column(target))
     used = observed.is_not_null()
@@ -54,8 +53,9 @@ def evaluate(
     n_classes = 0 if predicted.ndim == 1 else predicted.shape[1]
     baseline = np.array(record.baseline) if record.baseline else baseline_of(truth, n_classes, weights)
     is_training = digest_of(truth) == record.target_digest
-    error = asdict(
-        assess("training rows" if is_training else "given rows", truth, predicted, baseline, weights)
+    error = error_summary(
+        assess("training rows" if is_training else "given rows", truth, predicted, baseline, weights),
+        model.outputs.classes[output].tolist() if n_classes else [],
     )
 
     if is_training:
@@ -70,12 +70,12 @@ def evaluate(
 
 
 def _gather(
-    batches: Iterable[Batch], kept: Collection[str], model: Model, output: int, threads: int | None
+    batches: Iterable[Batch], model: Model, output: int, threads: int | None
 ) -> tuple[pl.DataFrame, np.ndarray]:
-    """Those `kept` columns that the file has, and every row's prediction."""
+    """The extra columns that the file has, and every row's prediction."""
     known, predicted = [], []
     for table, features, _ in batches:
-        known.append(pl.DataFrame([table.get_column(name) for name in kept if name in table.columns]))
+        known.append(table)
         predicted.append(_predicted(model, output, features, threads))
     return pl.concat(known, how="vertical_relaxed"), np.concatenate(predicted)
 

@@ -1,19 +1,20 @@
 """`weald fit`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from weald.atomic import check_output
+from weald.auto.diagnostics import diagnose
 from weald.cli.console import show, show_json
-from weald.cli.errors import measure_errors
+from weald.cli.errors import Judge, holdout_rows
 from weald.cli.forests import Growth, grow
 from weald.cli.options import AsJson, DataPath, Reading
 from weald.cli.record import Record
 from weald.cli.summary import summarise, summary_lines
 from weald.cli.targets import digest_of, truth_of
-from weald.cli.training import Columns, read_training
+from weald.cli.training import Columns, Training, read_training
 from weald.insight.metrics import baseline_of
 
 
@@ -25,7 +26,7 @@ def fit(
     reading: Reading,
     holdout: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Measure the error on this share of the rows, then refit on all."),
+        typer.Option(metavar="SHARE", help="Also measure the error of a fit without this share of the rows."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -34,9 +35,36 @@ def fit(
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout must be a share between 0 and 1, such as 0.2, not {holdout:g}.")
     training = read_training(data, columns, reading.options, growth.implied_tasks)
+    estimator = _fitted(training, growth, holdout)
+    model = estimator.model_
+    estimator.save(output)
+
+    summary, stream = summarise(model, growth.threads), sys.stderr if output == "-" else sys.stdout
+    if as_json:
+        show_json(summary, stream)
+    else:
+        show([*summary_lines(summary), "", f"Saved {output}"], stream)
+
+
+def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
+    """The estimator, with a record of its fit."""
+    held = None if holdout is None else holdout_rows(training, holdout, growth.seed)
     estimator = grow(training, growth, is_final=True)
     model = estimator.model_
-    truth = truth_of(training.target, model)
+    features, truth = model.schema.encode(training.features), truth_of(training.target, model)
+    found = diagnose(model.schema, features, truth, training.task == "classification")
+    judge = Judge(model, training, features, growth)
+
+    errors = [] if held is None else [judge.holdout_error(held)]
+    if training.times is not None and growth.kind != "auto":
+        estimator.model_, latest_error = judge.on_latest_rows(training.times)
+        errors.append(latest_error)
+    else:
+        errors.append(judge.own_error(estimator.held_out_))
+    time_order = found.time_column if training.times is None else None
+    if time_order is not None:
+        errors += judge.unasked_later_error(time_order)
+
     Record(
         forest=growth.kind,
         forest_reason=growth.reason,
@@ -49,13 +77,10 @@ def fit(
         rows_without_target=training.rows_without_target,
         target_digest=digest_of(truth),
         baseline=baseline_of(truth, sum(model.outputs.n_classes), training.weights).ravel().tolist(),
-        errors=measure_errors(estimator, training, growth, holdout),
+        errors=errors,
+        row_ids=[name for name in found.row_ids if name != training.name_of("time")],
+        leaks=dict(found.leaks),
+        time_order=time_order,
         file_format=training.file_format,
-    ).keep_in(model)
-    estimator.save(output)
-
-    summary, stream = summarise(model, growth.threads), sys.stderr if output == "-" else sys.stdout
-    if as_json:
-        show_json(summary, stream)
-    else:
-        show([*summary_lines(summary), "", f"Saved {output}"], stream)
+    ).keep_in(estimator.model_)
+    return estimator

@@ -90,7 +90,7 @@ def grow(training: Training, growth: Growth, is_final: bool) -> Any:
 
     estimator = getattr(weald, _ESTIMATORS[growth.kind][training.task])()
     accepted = estimator.get_params()
-    for name, (parameter, value) in _chosen_parameters(growth).items():
+    for name, (parameter, value) in _chosen_parameters(growth, training).items():
         if value is not None:
             if parameter not in accepted:
                 raise ValueError(f"--forest {growth.kind} has no use for {name}. Leave it out.")
@@ -102,17 +102,17 @@ def grow(training: Training, growth: Growth, is_final: bool) -> Any:
     estimator.set_params(categorical_features=training.categorical or None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # The summary counts the rows.
-        return estimator.fit_with(options, training.features, training.target, _weights(training, growth))
+        return estimator.fit_with(options, training.features, training.target, training.weights)
 
 
-def _chosen_parameters(growth: Growth) -> dict[str, tuple[str, Any]]:
+def _chosen_parameters(growth: Growth, training: Training) -> dict[str, tuple[str, Any]]:
     return {
         "--time-limit": ("time_limit", growth.time_limit),
         "--trees": ("n_estimators", growth.trees),
         "--max-depth": ("max_depth", growth.max_depth),
         "--min-leaf": ("min_samples_leaf", growth.min_leaf),
         "--max-features": ("max_features", _feature_count(growth.max_features)),
-        "--class-weight": ("class_weight", "balanced" if growth.class_weight == "balanced" else None),
+        "--class-weight": ("class_weight", _class_weight(growth.class_weight, training.target)),
         "--seed": ("random_state", growth.seed),
         "--threads": ("n_jobs", growth.threads),
     }
@@ -139,20 +139,19 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _weights(training: Training, growth: Growth) -> np.ndarray | None:
-    if growth.class_weight in (None, "balanced"):
-        return training.weights
-    classes = training.target.unique().sort().to_numpy()
+def _class_weight(text: str | None, target: pl.Series) -> str | dict[Any, float] | None:
+    if text in (None, "balanced"):
+        return text
+    classes = target.unique().sort().to_numpy()
     factors = np.ones(len(classes))
-    for item in split_list([growth.class_weight]):
-        label, _, text = item.rpartition("=")
-        if not label or not 0 <= _number(text) < math.inf:
+    for item in split_list([text]):
+        label, _, factor = item.rpartition("=")
+        if not label or not 0 <= _number(factor) < math.inf:
             raise ValueError(f"--class-weight must be balanced, or such as yes=5,no=1, not {item!r}.")
         (index,) = class_indices(pl.Series([label.strip()]), classes)
         if index == len(classes):
             raise ValueError(
                 f"--class-weight names {label!r}, but the classes are {listed(classes.tolist())}."
             )
-        factors[index] = _number(text)
-    weights = factors[class_indices(training.target, classes)]
-    return weights if training.weights is None else weights * training.weights
+        factors[index] = _number(factor)
+    return dict(zip(classes.tolist(), factors.tolist(), strict=True))

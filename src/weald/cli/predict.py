@@ -1,16 +1,17 @@
 """`weald predict`. It must start quickly, so it uses the `Model` and no estimator."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 import typer
 
 from weald.atomic import check_output
-from weald.cli.batches import model_batches
+from weald.cli.batches import Tally, model_batches
 from weald.cli.console import is_watched, notify
 from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads
 from weald.cli.record import Record
@@ -30,6 +31,12 @@ class Answers:
         float | None,
         typer.Option(metavar="P", help="Of two classes, choose the second from this probability up."),
     ] = None
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Add bounds, or a set of classes, that hold this share of true values."
+        ),
+    ] = None
 
     def check(self, model: Model) -> None:
         if self.proba and not model.outputs.classes:
@@ -38,17 +45,67 @@ class Answers:
             raise ValueError("--threshold needs a model that chooses between two classes.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise ValueError(f"--threshold must be a probability from 0 to 1, not {self.threshold:g}.")
+        if self.interval is not None and not 0 < self.interval < 1:
+            raise ValueError(
+                f"--interval must be a share between 0 and 1, such as 0.9, not {self.interval:g}."
+            )
 
     def columns(self, model: Model, features: Features, threads: int | None) -> Iterator[pl.Series]:
-        names, classes = model.outputs.names, model.outputs.classes
-        if not classes:
-            yield from map(pl.Series, names, model.predict(features, threads).reshape(-1, len(names)).T)
-            return
-        for name, labels, shares in zip(names, classes, model.probabilities(features, threads), strict=True):
+        scores = model.score(features, threads)
+        if model.outputs.classes:
+            return self._label_columns(model, scores)
+        return self._number_columns(model, features, scores, threads)
+
+    def _number_columns(
+        self, model: Model, features: Features, scores: np.ndarray, threads: int | None
+    ) -> Iterator[pl.Series]:
+        names = model.outputs.names
+        yield from map(pl.Series, names, model.link(scores).T)
+        if self.interval is not None:
+            bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
+            yield from map(
+                pl.Series, (f"{name}_{end}" for name in names for end in ("lower", "upper")), bounds.T
+            )
+
+    def _label_columns(self, model: Model, scores: np.ndarray) -> Iterator[pl.Series]:
+        outputs = model.outputs
+        sets = None if self.interval is None else model.sets(scores, self.interval)
+        for output, shares in enumerate(outputs.probabilities(model.link(scores))):
+            name, labels = outputs.names[output], outputs.classes[output].tolist()
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold
-            yield pl.Series(name, labels.tolist()).gather(chosen.astype(np.uint32))
+            yield pl.Series(name, labels).gather(chosen.astype(np.uint32))
             if self.proba:
-                yield from map(pl.Series, (f"{name}_{label}" for label in labels.tolist()), shares.T)
+                yield from map(pl.Series, (f"{name}_{label}" for label in labels), shares.T)
+            if sets is not None:
+                yield _spelled_sets(sets[output], labels).alias(f"{name}_set")
+
+
+def _spelled_sets(members: np.ndarray, labels: list[Any]) -> pl.Series:
+    """Each row's labels, with | between them."""
+    chosen = pl.Series(labels).cast(pl.String).gather(members.nonzero()[1])
+    sizes = members.sum(axis=1)
+    rows = pl.DataFrame({"row": np.repeat(np.arange(len(sizes)), sizes), "label": chosen})
+    joined = rows.group_by("row").agg(pl.col("label").str.join("|"))
+    return pl.repeat(None, len(sizes), dtype=pl.String, eager=True).scatter(joined["row"], joined["label"])
+
+
+def predictions(
+    model: Model,
+    path: str,
+    answers: Answers,
+    reading: Reading,
+    id: str | None,
+    strict: bool,
+    threads: int | None,
+    tally: Tally | None = None,
+) -> Iterator[pl.DataFrame]:
+    """What to write for one file, a batch at a time. Only an `id` that was asked for must be there."""
+    id_name = Record.of(model).id if id is None else id
+    extra = {} if id_name is None else {id_name: "text"}
+    for batch in model_batches(model, path, reading, strict, extra, extra if id is None else (), tally):
+        if extra and not batch.table.width and not batch.first_row:
+            notify(f"There is no id column {id_name!r}. Predictions are in the order of the rows.")
+        yield _joined([*batch.table.iter_columns(), *answers.columns(model, batch.features, threads)])
 
 
 def predict(
@@ -69,25 +126,24 @@ def predict(
     check_output(output, [model_path, data])
     model = load_model(model_path)
     answers.check(model)
-    saved_id = Record.of(model).id
-    id_name = saved_id if id is None else id
-    extra = {} if id_name is None else {id_name: "text"}
     shown = is_watched() and not (output == "-" and sys.stdout.isatty())
+    write_table(
+        _with_progress(predictions(model, data, answers, reading, id, strict, threads), shown), output
+    )
 
-    def tables() -> Iterator[pl.DataFrame]:
-        with progress_bar("Predicting rows", None, shown) as advance:
-            for batch in model_batches(model, data, reading, strict, extra, extra if id is None else ()):
-                ids = [batch.table.get_column(name) for name in extra if name in batch.table.columns]
-                if extra and not ids and not batch.first_row:
-                    notify(f"There is no id column {id_name!r}. Predictions are in the order of the rows.")
-                yield _joined([*ids, *answers.columns(model, batch.features, threads)])
-                if advance:
-                    advance(batch.table.height)
 
-    write_table(tables(), output)
+def _with_progress(tables: Iterator[pl.DataFrame], shown: bool) -> Iterator[pl.DataFrame]:
+    with progress_bar("Predicting rows", None, shown) as advance:
+        for table in tables:
+            yield table
+            if advance:
+                advance(table.height)
 
 
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:
-    if len({column.name for column in columns}) < len(columns):
-        raise ValueError(f"The id column {columns[0].name!r} has the name of a predicted one. Rename it.")
+    name, count = Counter(column.name for column in columns).most_common(1)[0]
+    if count > 1:
+        raise ValueError(
+            f"Two columns of the output would be named {name!r}. Rename the id column or the class."
+        )
     return pl.DataFrame(columns)

@@ -27,6 +27,9 @@ class Record:
     target_digest: str | None = None  # Recognises the training rows when they come back.
     baseline: list[float] = field(default_factory=list)  # The target's mean, or the classes' shares.
     errors: list[Assessment] = field(default_factory=list)
+    row_ids: list[str] = field(default_factory=list)
+    leaks: dict[str, float] = field(default_factory=dict)  # The share of the target that each explains alone.
+    time_order: str | None = None  # A date column that the rows follow, if --time was not given.
     file_format: FileFormat = field(default_factory=FileFormat)
 
     def keep_in(self, model: Model) -> None:
@@ -42,6 +45,7 @@ class Record:
                 _require(isinstance(saved[entry.name], entry.type))  # type: ignore[arg-type]
         record = cls(**saved | {name: read(saved[name]) for name, read in _READERS.items() if name in saved})
         _require(len(record.baseline) in (0, sum(model.outputs.n_classes) or 1))
+        _require(all(error.rare_class in (None, *range(len(record.baseline))) for error in record.errors))
         return record
 
 
@@ -55,15 +59,32 @@ def _numbers(saved: Any) -> list[float]:
     return saved
 
 
+def _names(saved: Any) -> list[str]:
+    _require(isinstance(saved, list) and all(isinstance(name, str) for name in saved))
+    return saved
+
+
+def _named_numbers(saved: Any) -> dict[str, float]:
+    _require(isinstance(saved, dict))
+    _numbers(list(saved.values()))
+    return saved
+
+
 def _assessments(saved: Any) -> list[Assessment]:
     _require(isinstance(saved, list))
     for entry in saved:
         _require(isinstance(entry, dict) and entry.keys() == {entry.name for entry in fields(Assessment)})
+        _require(isinstance(entry["rare_class"], int | None))
         _require(isinstance(entry["method"], str) and isinstance(entry["rows"], int))
         for figures in entry["model"], entry["baseline"]:
-            _require(isinstance(figures, dict) and figures.keys() <= TITLES.keys())
-            _numbers(list(figures.values()))
+            _require(_named_numbers(figures).keys() <= TITLES.keys())
     return [Assessment(**entry) for entry in saved]
 
 
-_READERS: dict[str, Any] = {"baseline": _numbers, "errors": _assessments, "file_format": FileFormat.from_json}
+_READERS: dict[str, Any] = {
+    "baseline": _numbers,
+    "row_ids": _names,
+    "leaks": _named_numbers,
+    "errors": _assessments,
+    "file_format": FileFormat.from_json,
+}

@@ -1,5 +1,6 @@
 """What `fit` and `inspect` say about a model: first as JSON values, and from those as text."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from weald.cli.console import aligned, counted, listed
 from weald.cli.record import Record
-from weald.insight.metrics import TITLES
+from weald.insight.metrics import TITLES, Assessment
 from weald.model.model import Model
 from weald.model.outputs import Exp
 
 Summary = dict[str, Any]
 
 _TOP_FEATURES = 10
+_LEAKS_NAMED = 3
 _BAR_LENGTH = 24
 
 
@@ -42,7 +44,10 @@ def summarise(model: Model, threads: int | None) -> Summary:
         "forest_reason": record.forest_reason,
         "search": model.notes.get("summary"),
         "trees": sum(len(forest.trees) for forest in model.forests),
-        "errors": list(map(asdict, record.errors)),
+        "errors": [error_summary(error, classes[0] if classes else []) for error in record.errors],
+        "row_ids": record.row_ids,
+        "leaks": record.leaks,
+        "time_order": record.time_order,
         "columns": [
             {
                 "name": column.name,
@@ -58,6 +63,10 @@ def summarise(model: Model, threads: int | None) -> Summary:
     }
 
 
+def error_summary(error: Assessment, labels: list[Any]) -> dict[str, Any]:
+    return asdict(error) | {"rare_class": None if error.rare_class is None else labels[error.rare_class]}
+
+
 def summary_lines(summary: Summary) -> Iterator[str]:
     yield from _overview(summary)
     yield from ["", "Columns", *_column_lines(summary)]
@@ -69,6 +78,25 @@ def summary_lines(summary: Summary) -> Iterator[str]:
     if top:
         bars = [(name, f"{share:.1%}", "#" * round(_BAR_LENGTH * share / top[0][1])) for name, share in top]
         yield from ["", "Top features, by share of the decrease in impurity", *aligned(bars, "<><")]
+    if doubts := list(_doubts(summary)):
+        yield from ["", "Check", *(f"  {doubt}" for doubt in doubts)]
+
+
+def _doubts(summary: Summary) -> Iterator[str]:
+    if ids := summary["row_ids"]:
+        verb = "look like row ids" if len(ids) > 1 else "looks like a row id"
+        yield f"{listed(ids)} {verb}. An id says nothing about new rows: name it with --id or --ignore."
+    for name, share in list(summary["leaks"].items())[:_LEAKS_NAMED]:
+        yield (
+            f"{name} alone explains {share:.1%} of the target. "
+            "If it is not known at the time of prediction, name it with --ignore."
+        )
+    if others := list(summary["leaks"])[_LEAKS_NAMED:]:
+        yield f"The same goes for {listed(others)}."
+    if summary["time_order"] is not None:
+        name = summary["time_order"]
+        yield f"The rows are in the order of {name}. For later dates, expect the error on the latest rows."
+        yield f"With --time {shlex.quote(name)}, those rows also guide the search and the intervals."
 
 
 def error_lines(error: dict[str, Any], task: str) -> list[str]:
@@ -78,8 +106,18 @@ def error_lines(error: dict[str, Any], task: str) -> list[str]:
     rows = [
         (TITLES[name], _figure(name, value), _figure(name, error["baseline"].get(name)))
         for name, value in error["model"].items()
+        if name != "threshold"
     ]
-    return [f"Error, {error['method']}, on {counted(error['rows'], 'row')}", *aligned([header, *rows], "<>>")]
+    lines = [
+        f"Error, {error['method']}, on {counted(error['rows'], 'row')}",
+        *aligned([header, *rows], "<>>"),
+    ]
+    if "threshold" in error["model"]:
+        lines.append(
+            f"  PR-AUC and F1 are for the rare class, {error['rare_class']}. "
+            f"The best F1 comes with `weald predict --threshold {error['model']['threshold']}`."
+        )
+    return lines
 
 
 def _figure(name: str, value: float | None) -> str:

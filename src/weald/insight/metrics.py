@@ -20,8 +20,12 @@ TITLES = {
     "accuracy": "Accuracy",
     "log_loss": "Log loss",
     "auc": "AUC",
+    "pr_auc": "PR-AUC",
+    "best_f1": "Best F1",
+    "threshold": "Threshold of the best F1",
 }
 _LEAST_PROBABILITY = 1e-15
+_RARE_SHARE = 0.5  # Of an equal share: under a quarter of the rows, for two classes.
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Assessment:
     rows: int
     model: Figures
     baseline: Figures
+    rare_class: int | None = None  # Of two imbalanced classes, the one that PR-AUC and F1 describe.
 
 
 def baseline_of(truth: np.ndarray, n_classes: int = 0, weights: np.ndarray | None = None) -> np.ndarray:
@@ -57,9 +62,10 @@ def assess(
     if not scored.all():
         truth, predicted = truth[scored], predicted[scored]
     constant = np.broadcast_to(baseline, predicted.shape)
-    return Assessment(
-        method, len(truth), figures(truth, predicted, weights), figures(truth, constant, weights)
-    )
+    own, guessed = figures(truth, predicted, weights), figures(truth, constant, weights)
+    rare_class = int(baseline_of(truth, 2, weights).argmin()) if "best_f1" in own else None
+    guessed.pop("threshold", None)
+    return Assessment(method, len(truth), own, guessed, rare_class)
 
 
 def figures(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> Figures:
@@ -89,7 +95,39 @@ def _class_figures(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray
         "accuracy": np.average(predicted.argmax(axis=1) == truth, weights=weights),
         "log_loss": np.average(-np.log(np.maximum(given, _LEAST_PROBABILITY)), weights=weights),
         "auc": _mean_auc(truth, predicted, weights),
+    } | _imbalance_figures(truth, predicted, weights)
+
+
+def _imbalance_figures(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> Figures:
+    """Nothing unless a class is rare. Of two classes, they describe that one; of more, their mean."""
+    from sklearn.metrics import average_precision_score, precision_recall_curve
+
+    shares = baseline_of(truth, predicted.shape[1], weights)
+    present = np.flatnonzero(shares)
+    if len(present) < 2 or shares[present].min() * len(present) >= _RARE_SHARE:
+        return {}
+    judged = present if len(shares) > 2 else [rare := shares.argmin()]
+    areas = [average_precision_score(truth == k, predicted[:, k], sample_weight=weights) for k in judged]
+    if len(shares) > 2:
+        return {"pr_auc": float(np.mean(areas))}
+    sign = 1 if rare else -1  # The threshold is on the second class's probability, whichever is rare.
+    precision, recall, cuts = precision_recall_curve(
+        truth == rare, sign * predicted[:, 1], sample_weight=weights
+    )
+    f1 = 2 * (precision * recall)[:-1] / np.maximum(precision + recall, _LEAST_PROBABILITY)[:-1]
+    best = f1.argmax()
+    left_out = sign * cuts[best - 1] if best else 1.0 - rare
+    return {
+        "pr_auc": areas[0],
+        "best_f1": f1[best],
+        "threshold": _roundest_between(left_out, sign * cuts[best]),
     }
+
+
+def _roundest_between(one: float, other: float) -> float:
+    middle = float(one + other) / 2
+    rounded = (round(middle, digits) for digits in range(1, 17))
+    return next((number for number in rounded if min(one, other) < number < max(one, other)), middle)
 
 
 def _mean_auc(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
