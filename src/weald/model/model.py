@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from weald.forest.forest import Forest
+from weald.forest.settings import Sampling
+from weald.model.leaf_rows import LeafRows
+from weald.model.lineage import Lineage
 from weald.model.linear import Linear
 from weald.model.outputs import Identity, Link, Outputs
 from weald.model.uncertainty import Intervals, Sets
@@ -28,10 +31,20 @@ class Model:
     notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
     linear: Linear | None = None
     uncertainty: tuple[Intervals | Sets, ...] | None = None  # One for each output.
+    leaf_rows: LeafRows | None = None  # Of the only forest, for quantiles.
+    lineage: Lineage | None = None
+
+    def was_fitted_on(self, features: Features) -> bool:
+        return self.lineage is not None and self.lineage.knows(features)
+
+    @property
+    def samplings(self) -> tuple[Sampling, ...]:
+        """How each forest drew its bags. Empty if that is unknown."""
+        return self.lineage.samplings_of(self.forests) if self.lineage else ()
 
     def with_forests(self, forests: tuple[Forest, ...]) -> "Model":
         """The model with other trees, and without what was learned about the present ones."""
-        return replace(self, forests=forests, uncertainty=None)
+        return replace(self, forests=forests, uncertainty=None, leaf_rows=None)
 
     def score(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Before the link: (rows, width)."""
@@ -63,6 +76,15 @@ class Model:
         """For each output, whether each class is in each row's set: (rows, classes)."""
         pairs = zip(self._calibrated(Sets), self.outputs.probabilities(self.link(scores)), strict=True)
         return [part.among(probabilities, coverage) for part, probabilities in pairs]
+
+    def quantiles(self, features: Features, shares: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """A quantile forest's quantiles, in the target's units: (rows, shares)."""
+        if self.leaf_rows is None:
+            raise ValueError(
+                "This model does not know the training rows in its leaves, which quantiles need. Fit a "
+                "QuantileForestRegressor, and do not merge or replace its trees afterwards."
+            )
+        return self.link(self.leaf_rows.quantiles(self.forests[0], features, shares, n_jobs))
 
     def _calibrated(self, kind: type[Part]) -> list[Part]:
         if self.uncertainty is None:

@@ -14,6 +14,8 @@ from weald.forest.forest import Forest
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES
 from weald.model.archive import Damaged, Writer
 from weald.model.calibration import Logistic
+from weald.model.leaf_rows import LeafRows
+from weald.model.lineage_packing import read_lineage
 from weald.model.linear import Linear
 from weald.model.model import Model
 from weald.model.outputs import Exp, Identity, Link, Outputs
@@ -131,18 +133,54 @@ def _read_linear(entry: Entry, model: Model) -> Linear:
 
 
 def _read_uncertainty(entry: Entry, model: Model) -> tuple[Intervals | Sets, ...]:
+    kind = "Sets" if model.outputs.classes else "Intervals"
     parts = entry.items(len(model.outputs.names), len(model.outputs.names))
-    if model.outputs.classes:
-        return tuple(Sets(_read_ladder(part["ladder"])) for part in parts)
-    counts = np.append(model.schema.level_counts, 0)
+    entry.require(all(part["kind"].value == kind for part in parts), "is for another task")
     return tuple(
-        Intervals(read_forest(part["spread"], counts, 1), _read_ladder(part["ladder"])) for part in parts
+        Sets(_read_ladder(part["ladder"], -1.0)) if model.outputs.classes else _read_intervals(part, model)
+        for part in parts
     )
 
 
-def _read_ladder(entry: Entry) -> Ladder:
+def _read_intervals(entry: Entry, model: Model) -> Intervals:
+    spread = read_forest(entry["spread"], np.append(model.schema.level_counts, 0), 1)
+    sizes = np.concatenate([tree.nodes["number"][tree.nodes["test"] == 0] for tree in spread.trees])
+    entry.require(sizes.min() >= 0 and sizes.max() <= 2, "has a spread that is out of range")
+    bands = tuple(_read_ladder(band, 0.0) for band in entry["bands"].items(1))
+    edges = entry["edges"].floats(None)
+    band_of_grade = entry["band_of_grade"].indices(len(bands), len(edges) + 1)
+    entry.require(_rises(edges), "has edges that are not sorted")
+    lowest, highest = (None if entry[end].value is None else entry[end].number() for end in ("lowest", "highest"))
+    return Intervals(edges, spread, _read_ladder(entry["ladder"], 0.0), bands, band_of_grade, lowest, highest)
+
+
+def _read_ladder(entry: Entry, least_miss: float) -> Ladder:
     coverages = entry["coverages"].floats(None)
-    return Ladder(coverages, entry["misses"].floats(len(coverages)))
+    misses = entry["misses"].floats(len(coverages))
+    entry.require(len(misses) and _rises(coverages) and _rises(misses), "is empty or not sorted")
+    entry.require(coverages[0] >= 0 and coverages[-1] < 1 and misses[0] >= least_miss, "is out of range")
+    return Ladder(coverages, misses)
+
+
+def _read_leaf_rows(entry: Entry, model: Model) -> LeafRows:
+    is_plain = len(model.forests) == len(model.outputs.names) == 1 and not model.outputs.classes
+    entry.require(is_plain, "is for one forest and one numeric output")
+    targets = entry["targets"].floats(None)
+    weights, trees = entry["weights"].floats(len(targets)), model.forests[0].trees
+    entry.require(0 < len(targets) < 2**31 and _rises(targets), "has no targets, or they are not sorted")
+    entry.require(weights.min() > 0 and weights.max() <= 1, "has a weight that is out of range")
+    entry.reader.spend(4 * len(trees) * len(targets))  # They are grouped by leaf on first use.
+    leaves = []
+    for tree, item in zip(trees, entry["leaves"].items(len(trees), len(trees)), strict=True):
+        leaves.append(item.indices(len(tree.nodes), len(targets)))
+        is_filled = np.zeros(len(tree.nodes), bool)
+        is_filled[leaves[-1]] = True
+        item.require(np.array_equal(is_filled, tree.nodes["test"] == 0), "does not fill its tree's leaves")
+    return LeafRows(targets, weights, tuple(leaves))
+
+
+def _rises(numbers: np.ndarray) -> bool:
+    return bool((numbers[:-1] <= numbers[1:]).all())
 
 
 # Each reader gets its entry, and the model as read so far.
@@ -153,7 +191,9 @@ _LINKS: dict[str, Callable[[Entry, Model], Link]] = {
 }
 _PARTS: dict[str, Callable[[Entry, Model], Any]] = {
     "intercept": lambda entry, model: entry.floats(model.outputs.width),
+    "leaf_rows": _read_leaf_rows,
     "linear": _read_linear,
+    "lineage": read_lineage,
     "link": lambda entry, model: _LINKS[entry["kind"].choice(_LINKS)](entry, model),
     "notes": lambda entry, model: entry.of_type(dict),
     "uncertainty": _read_uncertainty,
