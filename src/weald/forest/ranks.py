@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from weald.forest.threads import share_out
 from weald.kernels.layouts.growing import Column
-from weald.kernels.layouts.ranking import Ranking
+from weald.kernels.layouts.ranking import DIGIT_BITS, MANY, Lookup, Numbering, Ranking
 from weald.kernels.native import kernel, prepare
 from weald.kernels.structs import address_of
 from weald.tables.features import Features, column_of, compressed, shape_of
 
 SPARE_BYTES = 3  # Ranks of every width are read as four bytes.
 _BLOCK_CELLS = 2**16
-_MOST_SLOTS = 2**17
+_MOST_HASHED = 2**14  # Distinct values.
+_FEWEST_HASHED_ROWS = 1000
+_FEWEST_RADIX_ROWS = 600  # From here, a radix sort beats NumPy's: several times on some processors.
+_LINE = 16  # Columns of a row-major array that share a cache line.
+_KERNELS = [f"ranking.{name}" for name in ("number_values", "look_up_ranks", "list_keys", "assign_ranks")]
 
 
 @dataclass
@@ -42,74 +48,146 @@ class RankedTable:
         self.point(indices, "ranks", narrow.view(np.uint8), starts * size, lengths * size + SPARE_BYTES)
         self.columns["size_shift"][indices] = size.bit_length() - 1
 
+    def store_values(self, indices: np.ndarray, job: Ranking) -> None:
+        counts = job.get("n_values")
+        self.point(
+            indices, "values", job.get("values")[: counts.sum()].copy(), counts.cumsum() - counts, counts
+        )
+        self.columns["has_gaps"][indices] = job.get("has_gaps")
+
 
 def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> RankedTable:
-    prepare(["ranking.list_keys", "ranking.assign_ranks"], threads)
+    prepare(_KERNELS, threads)
     n_rows, n_features = shape_of(features)
     table = RankedTable(n_rows, level_counts, np.zeros(n_features, Column.dtype))
     if not isinstance(features, list | np.ndarray):
         _rank_sparse(table, compressed(features, "csc"))
         return table
 
-    numeric, per_block = np.flatnonzero(level_counts == 0), max(1, _BLOCK_CELLS // n_rows)
-    blocks = [numeric[first : first + per_block] for first in range(0, len(numeric), per_block)]
-
-    def rank_blocks(share: Iterator[np.ndarray]) -> None:
-        numbers = np.empty((min(per_block, len(numeric)), n_rows))
-        for indices in share:
-            _copy_columns(features, indices, numbers[: len(indices)])
-            job = _rank(numbers[: len(indices)])
-            counts = job.get("n_keys")
-            table.store_ranks(
-                indices, job.get("ranks"), counts.max() - 1, np.arange(len(indices)) * n_rows, n_rows
-            )
-            table.point(
-                indices, "values", job.get("values")[: counts.sum()].copy(), counts.cumsum() - counts, counts
-            )
-            table.columns["has_gaps"][indices] = job.get("has_gaps")
-
-    share_out(rank_blocks, blocks, threads)
-    if len(numeric) < n_features:
-        every_rank = np.arange(level_counts.max() + 1.0)
-        for index in np.flatnonzero(level_counts).tolist():
-            table.store_ranks(index, column_of(features, index), level_counts[index], 0, n_rows)
-            table.point(index, "values", every_rank, 0, level_counts[index] + 1)
+    unsorted, per_block = np.flatnonzero(level_counts == 0), max(1, _BLOCK_CELLS // n_rows)
+    threads = threads if n_rows * n_features > _BLOCK_CELLS else 1
+    if n_rows >= _FEWEST_HASHED_ROWS:
+        side_by_side = min(_LINE, -(-n_features // threads)) if _is_row_major(features) else 1
+        groups = _in_blocks(unsorted, max(per_block, side_by_side))
+        left = share_out(lambda share: [_hash(table, features, group) for group in share], groups, threads)
+        unsorted = np.sort(np.concatenate([unsorted[:0], *chain(*left)]))
+    share_out(partial(_sort, table, features), _in_blocks(unsorted, per_block), threads)
+    every_rank = np.arange(level_counts.max() + 1.0)
+    for index in np.flatnonzero(level_counts).tolist():
+        table.store_ranks(index, column_of(features, index), level_counts[index], 0, n_rows)
+        table.point(index, "values", every_rank, 0, level_counts[index] + 1)
     return table
 
 
-def _copy_columns(features: Features, indices: np.ndarray, numbers: np.ndarray) -> None:
-    if isinstance(features, np.ndarray) and indices[-1] - indices[0] == len(indices) - 1:
+def _in_blocks(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    return [indices[first : first + size] for first in range(0, len(indices), size)]
+
+
+def _is_row_major(features: Features) -> bool:
+    return isinstance(features, np.ndarray) and features.flags.c_contiguous
+
+
+def _are_adjacent(indices: np.ndarray) -> bool:
+    return indices[-1] - indices[0] == len(indices) - 1
+
+
+def _copy_columns(features: Features, indices: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    if isinstance(features, np.ndarray) and _are_adjacent(indices):
         numbers[:] = features[:, indices[0] : indices[-1] + 1].T
     else:
         for row, index in zip(numbers, indices, strict=True):
             row[:] = column_of(features, index)
+    return numbers
+
+
+def _cells(features: Features, indices: np.ndarray) -> dict[str, Any]:
+    """Where a `Numbering` finds these columns: in place if it can, as a row-major array is slow to copy."""
+    n_rows, n_features = shape_of(features)
+    if _is_row_major(features) and _are_adjacent(indices) and features.dtype in (np.float32, np.float64):
+        name = "cells" if features.itemsize == 8 else "singles"
+        return {name: features.ravel()[indices[0] :], "row_step": n_features, "column_step": 1}
+    cells = _copy_columns(features, indices, np.empty((len(indices), n_rows)))
+    return {"cells": cells, "row_step": 1, "column_step": n_rows}
+
+
+def _hash(table: RankedTable, features: Features, indices: np.ndarray) -> np.ndarray:
+    """Rank those of the columns that have few values, and return the others."""
+    n_rows, most = table.n_rows, min(1 << (table.n_rows // 8).bit_length(), _MOST_HASHED)
+    counts, distinct = np.zeros(len(indices), np.int64), np.empty((len(indices), most))
+    numbering = Numbering(
+        **_cells(features, indices),
+        n_rows=n_rows,
+        most=most,
+        slots=np.zeros(4 * distinct.size, np.uint16),
+        distinct=distinct,
+        n_distinct=counts,
+        places=np.empty(len(indices) * n_rows, np.uint16),
+    )
+    kernel("ranking.number_values")(numbering)
+    few = np.flatnonzero(counts != MANY)
+    if len(few):
+        listed = distinct[few, : counts.max()]
+        job = _rank(np.where(np.arange(counts.max()) < counts[few, None], listed, listed[:, :1]))
+        shifts = (job.get("n_values") > 256).astype(np.int64)
+        lengths = n_rows << shifts
+        ranks = np.empty(lengths.sum() + SPARE_BYTES, np.uint8)
+        kernel("ranking.look_up_ranks")(
+            Lookup(
+                numbering=numbering,
+                columns=few,
+                ranks_of_places=job.get("ranks"),
+                size_shifts=shifts,
+                ranks=ranks,
+            )
+        )
+        table.point(indices[few], "ranks", ranks, lengths.cumsum() - lengths, lengths + SPARE_BYTES)
+        table.columns["size_shift"][indices[few]] = shifts
+        table.store_values(indices[few], job)
+    return indices[counts == MANY]
+
+
+def _sort(table: RankedTable, features: Features, blocks: Iterator[np.ndarray]) -> None:
+    n_rows = table.n_rows
+    for indices in blocks:
+        job = _rank(_copy_columns(features, indices, np.empty((len(indices), n_rows))))
+        highest = job.get("n_values").max() - 1
+        table.store_ranks(indices, job.get("ranks"), highest, np.arange(len(indices)) * n_rows, n_rows)
+        table.store_values(indices, job)
 
 
 def _rank(numbers: np.ndarray) -> Ranking:
     """Rank each row of `numbers`, which is overwritten."""
     n_columns, n_rows = numbers.shape
-    keys = numbers.view(np.int64)
+    keys, order = numbers.view(np.int64), np.empty(numbers.shape, np.int64)
+    values, by_radix = np.empty(numbers.size), n_rows >= _FEWEST_RADIX_ROWS
     job = Ranking(
         n_rows=n_rows,
         keys=keys,
-        numbers=numbers,
-        n_keys=np.empty(n_columns, np.int64),
+        order=order,
+        row_mask=(1 << n_rows.bit_length()) - 1,
         ranks=np.empty(numbers.shape, np.int32),
-        slots=np.empty(min(1 << (n_rows // 2).bit_length(), _MOST_SLOTS), np.int32),
-        rank_of_key=np.empty(_MOST_SLOTS // 4, np.int32),
+        spare=values.view(np.int64),
+        digit_counts=np.empty(by_radix << DIGIT_BITS, np.int32),
+        values=values,
+        n_values=np.empty(n_columns, np.int64),
         has_gaps=np.empty(n_columns, np.uint8),
     )
     kernel("ranking.list_keys")(job)
-    width = job.get("width")
-    job.set(order=np.argsort(keys[:, :width], axis=1), values=np.empty(n_columns * width))
+    if not by_radix:
+        order.sort()
     kernel("ranking.assign_ranks")(job)
+    if not job.get("in_order"):
+        order &= job.get("row_mask")
+        # The stable sort is quick on keys that are nearly in order.
+        order[:] = np.take_along_axis(order, np.take_along_axis(keys, order, 1).argsort(kind="stable"), 1)
+        kernel("ranking.assign_ranks")(job)
     return job
 
 
 def _rank_sparse(table: RankedTable, matrix: Any) -> None:
     """All columns share one list of values, since each has few of its own."""
     job = _rank(np.append(matrix.data[: matrix.nnz], 0.0).astype(np.float64, copy=False)[None])
-    ranks, n_values = job.get("ranks")[0], job.get("n_keys")[0]
+    ranks, n_values = job.get("ranks")[0], job.get("n_values")[0]
     every, starts, lengths = (
         slice(None),
         matrix.indptr[:-1].astype(np.int64),

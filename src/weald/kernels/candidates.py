@@ -205,6 +205,12 @@ def draw_cut(g: Grower, column: Column, sample: Sample, aspect: int, step: int) 
     g.random = advanced(g.random)
     share = (step + 1) / (g.grid_cuts + 1) if g.grid_cuts else fraction(g.random)
     threshold = between(column.values[low], column.values[high], share)
+    if sample.size <= _FEW_ROWS:  # These lookups do not wait for each other, as a bisection's do.
+        cut = low
+        for j in range(sample.size):
+            rank = min(sample.ranks[j], high)
+            cut = max(cut, rank * (column.values[rank] <= threshold))
+        return cut, threshold
     return last_at_most(column.values, low, high - low, threshold), threshold
 
 

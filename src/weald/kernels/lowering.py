@@ -216,3 +216,13 @@ def write_four(_: Any, span: Any, offset: Any, number: Any) -> Any:
 @primitive
 def bit_count(_: Any, number: Any) -> Any:
     return types.int64(types.int64), lambda c, builder, s, x: call_llvm(builder, "llvm.ctpop.i64", I64, *x)
+
+
+@primitive
+def bits_of(_: Any, number: Any) -> Any:
+    return types.int64(types.float64), lambda c, builder, s, x: builder.bitcast(x[0], I64)
+
+
+@primitive
+def float_of(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda c, builder, s, x: builder.bitcast(x[0], ir.DoubleType())

@@ -1,14 +1,64 @@
-"""Values to ranks. NumPy sorts the keys between the two kernels."""
+"""Values to ranks. A column with few values is hashed, so that only those are sorted."""
+
+from typing import Any
 
 import numpy as np
 
-from weald.kernels.layouts.ranking import Ranking
-from weald.kernels.lowering import compiled, inlined
+from weald.kernels.layouts.ranking import DIGIT_BITS, MANY, Lookup, Numbering, Ranking
+from weald.kernels.lowering import bits_of, compiled, float_of, inlined, write_four
 from weald.kernels.structs import Ints, Longs
 
 _LOW_BITS = 2**63 - 1
 _GAP = -_LOW_BITS
 _HASH = np.uint64(0x9E3779B97F4A7C15)
+_CHUNK = 256  # Rows that stay in the cache while each column takes its turn.
+
+
+@inlined
+def _number_chunk(job: Numbering, cells: Any, column: int, first: int) -> None:
+    most, count, row_step = job.most, job.n_distinct[column], job.row_step
+    slots, distinct = job.slots[4 * most * column :], job.distinct[most * column :]
+    places, cells, mask = job.places[job.n_rows * column :], cells[job.column_step * column :], 4 * most - 1
+    for row in range(first, min(first + _CHUNK, job.n_rows)):
+        bits = bits_of(cells[row * row_step])
+        slot = int(np.int64((np.uint64(bits ^ (bits >> 32)) * _HASH) >> np.uint64(48))) & mask
+        while not slots[slot] or bits_of(distinct[slots[slot] - 1]) != bits:
+            if slots[slot]:
+                slot = (slot + 1) & mask
+            elif count == most:
+                job.n_distinct[column] = MANY
+                return
+            else:
+                distinct[count], slots[slot] = float_of(bits), count + 1
+                count += 1
+        places[row] = slots[slot] - 1
+    job.n_distinct[column] = count
+
+
+@compiled
+def number_values(job: Numbering) -> None:
+    for chunk in range((job.n_rows + _CHUNK - 1) // _CHUNK):
+        for column in range(len(job.n_distinct)):
+            if job.n_distinct[column] == MANY:
+                continue
+            if len(job.singles):
+                _number_chunk(job, job.singles, column, chunk * _CHUNK)
+            else:
+                _number_chunk(job, job.cells, column, chunk * _CHUNK)
+
+
+@compiled
+def look_up_ranks(job: Lookup) -> None:
+    n_rows, ranks, width = job.numbering.n_rows, job.ranks, len(job.ranks_of_places) // len(job.columns)
+    for index in range(len(job.columns)):
+        places, table = (
+            job.numbering.places[job.columns[index] * n_rows :],
+            job.ranks_of_places[index * width :],
+        )
+        size_shift = job.size_shifts[index]
+        for row in range(n_rows):
+            write_four(ranks, row << size_shift, table[places[row]])
+        ranks = ranks[n_rows << size_shift :]
 
 
 @inlined
@@ -17,66 +67,69 @@ def _flipped(bits: int) -> int:
     return bits ^ ((bits >> 63) & _LOW_BITS)
 
 
-@compiled
-def _number_by_hash(keys: Longs, ids: Ints, slots: Ints, firsts: Ints) -> int:
-    """Move the distinct keys to the front and give each row its key's place, unless most are distinct."""
-    mask, count = len(slots) - 1, 0
-    for slot in range(len(slots)):
-        slots[slot] = -1
-    for row in range(len(keys)):
-        key = keys[row]
-        slot = int(np.int64((np.uint64(key ^ (key >> 32)) * _HASH) >> np.uint64(40))) & mask
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & mask
-        if slots[slot] < 0:
-            if 4 * count >= len(slots):
-                return len(keys)
-            slots[slot], ids[row], firsts[count] = row, count, row
-            count += 1
-        ids[row] = ids[slots[slot]]
-    for place in range(count):
-        keys[place] = keys[firsts[place]]
-    return count
+@inlined
+def _sort_by_digit(source: Longs, target: Longs, counts: Ints, shift: int, n_bits: int) -> None:
+    mask = (1 << n_bits) - 1
+    sign = 1 << (n_bits - 1) if shift + n_bits == 64 else 0
+    for digit in range(mask + 1):
+        counts[digit] = 0
+    for place in range(len(source)):
+        counts[source[place] >> shift & mask] += 1
+    before = 0
+    for digit in range(mask + 1):
+        counts[digit ^ sign], before = before, before + counts[digit ^ sign]
+    for place in range(len(source)):
+        entry = source[place]
+        at = counts[entry >> shift & mask]
+        target[at], counts[entry >> shift & mask] = entry, at + 1
+
+
+@inlined
+def _radix_sort(job: Ranking, order: Longs, telling_bits: int) -> None:
+    """Sort by the bits from the lowest that is set in `telling_bits` to the highest."""
+    low, high, source, target = 0, 64, order, job.spare[: len(order)]
+    while low < 64 and not telling_bits >> low & 1:
+        low += 1
+    while high > low and not telling_bits >> (high - 1) & 1:
+        high -= 1
+    n_passes = (high - low + DIGIT_BITS - 1) // DIGIT_BITS
+    for done in range(n_passes):
+        n_bits = (high - low) // (n_passes - done)
+        _sort_by_digit(source, target, job.digit_counts, low, n_bits)
+        low, source, target = low + n_bits, target, source
+    for place in range(len(order) * (n_passes & 1)):
+        order[place] = source[place]
 
 
 @compiled
 def list_keys(job: Ranking) -> None:
-    """Leave at the front of each column the keys to be sorted: only the distinct ones, if they are few."""
-    n_rows, keys, numbers = job.n_rows, job.keys, job.numbers
-    for at in range(len(keys)):
-        numbers[at] += 0.0  # Minus zero is zero.
-        keys[at] = _flipped(keys[at]) if numbers[at] == numbers[at] else _GAP
-    for column in range(len(job.n_keys)):
-        first = column * n_rows
-        count = _number_by_hash(keys[first : first + n_rows], job.ranks[first:], job.slots, job.rank_of_key)
-        job.n_keys[column] = count
-        job.width = max(job.width, count)
-    for column in range(len(job.n_keys)):
-        for place in range(job.n_keys[column], job.width):
-            keys[column * n_rows + place] = _LOW_BITS
+    """Fill `keys` and `order`, and sort the latter if there are `digit_counts`."""
+    n_rows, front = job.n_rows, ~job.row_mask
+    for column in range(len(job.n_values)):
+        keys, order = job.keys[column * n_rows :], job.order[column * n_rows : (column + 1) * n_rows]
+        differing = used = 0
+        for row in range(n_rows):
+            value = float_of(keys[row]) + 0.0  # Minus zero is zero.
+            key = _flipped(bits_of(value)) if value == value else _GAP
+            keys[row], order[row] = key, key & front | row
+            differing, used = differing | key ^ keys[0], used | bits_of(value)
+        if len(job.digit_counts):
+            # Negative numbers' keys end in ones where the others' end in zeros, which tells nothing new.
+            _radix_sort(job, order, differing & front & (used | -used))
 
 
 @compiled
 def assign_ranks(job: Ranking) -> None:
-    n_rows, n_values = job.n_rows, 0
-    for column in range(len(job.n_keys)):
-        keys, numbers = job.keys[column * n_rows :], job.numbers[column * n_rows :]
-        order, ranks, values = (
-            job.order[column * job.width :],
-            job.ranks[column * n_rows :],
-            job.values[n_values:],
-        )
-        hashed = job.n_keys[column] < n_rows
-        rank_of_key = job.rank_of_key if hashed else ranks
-        rank, previous = 0, keys[order[0]]
+    n_rows, row_mask, values, in_order = job.n_rows, job.row_mask, job.values, True
+    for column in range(len(job.n_values)):
+        first = column * n_rows
+        keys, order, ranks = job.keys[first:], job.order[first:], job.ranks[first:]
+        rank, previous = 0, keys[order[0] & row_mask]
         job.has_gaps[column] = previous == _GAP
-        for place in range(job.n_keys[column]):
-            at = order[place]
-            rank += keys[at] != previous
-            previous = keys[at]
-            keys[at] = _flipped(previous)
-            rank_of_key[at], values[rank] = rank, numbers[at]
-        for row in range(n_rows if hashed else 0):
-            ranks[row] = rank_of_key[ranks[row]]
-        job.n_keys[column] = rank + 1
-        n_values += rank + 1
+        for place in range(n_rows):
+            row = order[place] & row_mask
+            key = keys[row]
+            rank, in_order, previous = rank + (key != previous), in_order & (key >= previous), key
+            ranks[row], values[rank] = rank, float_of(_flipped(key))
+        job.n_values[column], values = rank + 1, values[rank + 1 :]
+    job.in_order = in_order

@@ -109,10 +109,14 @@ def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
 
 @inlined
 def _add_values(sums: Floats, values: Floats, width: int) -> None:
-    for output in range(0, width - LANES + 1, LANES):
+    if width < LANES:
+        for output in range(width):
+            sums[output] += values[output]
+        return
+    last = load(sums, width - LANES) + load(values, width - LANES)  # It may overlap the lanes before it.
+    for output in range(0, width - LANES, LANES):
         store(sums, output, load(sums, output) + load(values, output))
-    for output in range(width & -LANES, width):
-        sums[output] += values[output]
+    store(sums, width - LANES, last)
 
 
 @inlined

@@ -116,7 +116,9 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
         """Draw columns, and draw on if all so far were constant. Those move to the front of `order`."""
         task, order = g.task, g.order
         place, enough = task.n_constant, task.n_constant + _count_fresh_draws(g)
-        if task.size == 2 and not g.monotonic:  # Every column that can split two rows does it equally well.
+        # Every column that can split two rows does it equally well. Without a bootstrap, though,
+        # a row of weight 2 must use up the draws that two copies of it would.
+        if task.size == 2 and not g.monotonic and (g.bag.draws or g.weight == 2):
             enough = 0
         while place < g.tree_features and (place < enough or place == task.n_constant):
             g.random = advanced(g.random)

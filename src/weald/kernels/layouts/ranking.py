@@ -1,19 +1,52 @@
-"""The job of turning values into ranks."""
+"""The jobs that turn values into ranks."""
 
-from weald.kernels.structs import Bytes, Floats, Ints, Longs, Struct
+from typing import Annotated
+
+import numpy as np
+
+from weald.kernels.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
+
+Shorts = Annotated[Span[int], np.uint16]
+MANY = -1
+DIGIT_BITS = 11
+
+
+class Numbering(Struct):
+    """Lists the distinct values of columns that have few. Every array has one part for each column."""
+
+    cells: Floats
+    singles: Singles  # Optional: takes the place of `cells`.
+    row_step: int
+    column_step: int
+    n_rows: int
+    most: int  # A power of two.
+    slots: Shorts  # Hash tables of 4 * most, which start as zeros. A slot holds a place plus 1.
+    distinct: Floats  # Result.
+    n_distinct: Longs  # Result: or MANY. It starts as zeros.
+    places: Shorts  # Result: each row's value, as a place in `distinct`.
 
 
 class Ranking(Struct):
-    """A block of columns of equal length. `keys` and `numbers` are the same memory."""
+    """Ranks a block of columns of equal length by sorting."""
 
     n_rows: int
-    keys: Longs
-    numbers: Floats
-    n_keys: Longs  # Per column: how many keys need sorting, and in the end how many ranks it has.
-    ranks: Ints
-    slots: Ints  # A hash table, a power of two long.
-    width: int  # The longest list of keys.
-    order: Longs  # The keys' sorting order, `width` for each column.
-    rank_of_key: Ints
+    keys: Longs  # The values' bits at first, then whole numbers that sort as they do.
+    order: Longs  # The row is in the bits of `row_mask`, and the rest is the front of its key.
+    row_mask: int
+    spare: Longs  # For sorting: the memory of `values`.
+    digit_counts: Ints
+    in_order: bool  # Result: if false, the keys' fronts were too short, and the rest means nothing.
+    ranks: Ints  # Result.
     values: Floats  # Result: each column's value of each rank, end to end.
-    has_gaps: Bytes  # If so, rank 0 is the gap.
+    n_values: Longs  # Result.
+    has_gaps: Bytes  # Result: if so, rank 0 is the gap.
+
+
+class Lookup(Struct):
+    """Writes the ranks of columns that a `Numbering` has gone through."""
+
+    numbering: Numbering
+    columns: Longs
+    ranks_of_places: Ints  # Columns by places.
+    size_shifts: Longs
+    ranks: Bytes  # Result: one column after another.
