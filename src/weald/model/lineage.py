@@ -57,6 +57,10 @@ class Lineage:
         """How these forests drew their bags. Empty if that is unknown."""
         return self.samplings if _digest_seeds(forests) == self.seeds_digest else ()
 
+    def keeping(self, forests: Sequence[Forest]) -> "Lineage":
+        """For a choice among the same trees, whose bags are therefore still known."""
+        return replace(self, seeds_digest=_digest_seeds(forests))
+
 
 def _digest_seeds(forests: Sequence[Forest]) -> str:
     seeds = [[int(tree.seed) for tree in forest.trees] for forest in forests]

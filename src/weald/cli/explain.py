@@ -1,0 +1,179 @@
+"""`weald explain`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+import typer
+
+from weald.atomic import check_output
+from weald.cli.batches import Batch, model_batches
+from weald.cli.console import is_watched, notify, show, show_json
+from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads
+from weald.cli.record import Record
+from weald.insight import explanation as explaining
+from weald.insight.explanation import Explanation
+from weald.insight.wording import output_index, output_labels, score_names
+from weald.model.file import load_model
+from weald.model.model import Model
+from weald.progress import progress_bar
+from weald.tables.features import take_rows
+from weald.tables.files import write_table
+
+_SUMMARISED_ROWS = 500
+_STEP_ROWS, _STEP_CELLS = 1024, 2**22
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which rows and which score to explain."""
+
+    row: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="One row: its id, or without an id column its number, from 1."),
+    ] = None
+    id: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The id column. Default: the one given at fit.")
+    ] = None
+    score: Annotated[
+        str | None,
+        typer.Option("--class", "--target", metavar="NAME", help="The class or target to explain."),
+    ] = None
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many columns to print.")] = 10
+
+
+def explain(
+    model_path: ModelPath,
+    data: DataPath,
+    question: Question,
+    reading: Reading,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write every contribution: CSV, TSV, Parquet or -."
+        ),
+    ] = None,
+    strict: Strict = False,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how much each column adds to one row's prediction, or to all rows' (SHAP values)."""
+    if output is not None:
+        check_output(output, [model_path, data])
+        if as_json:
+            raise ValueError("--json is for what is printed, so it cannot be used with --output.")
+    model = load_model(model_path)
+    labels = output_labels(model.outputs)
+    chosen = None if question.score is None else output_index(labels, question.score)
+    id_name = Record.of(model).id if question.id is None else question.id
+    extra = {} if id_name is None else {id_name: "text"}
+    batches = model_batches(model, data, reading, strict, extra, extra if question.id is None else ())
+    if question.row is not None:
+        batches = iter([_find_row(batches, id_name, question.row)])
+    if output is not None:
+        outputs = (
+            [chosen] if chosen is not None else [1] if model.outputs.n_classes == (2,) else range(len(labels))
+        )
+        shown = is_watched() and not (output == "-" and sys.stdout.isatty())
+        write_table(_tables(model, batches, id_name, list(outputs), threads, shown), output)
+        name = score_names(model)[outputs[0]] if len(outputs) == 1 else "the score of its (output)"
+        notify(f"In each line, (expected) and the columns add up to (score), which is {name}.")
+        return
+    explanation = explaining.explain(model, _sample(batches), threads)
+    if as_json:
+        show_json(_as_json(explanation, explanation.output_to_show(question.score)))
+    else:
+        show(explanation.text(question.score, question.top).split("\n"))
+
+
+def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Batch:
+    found, n_rows, has_ids = [], 0, False
+    for table, features, first_row in batches:
+        n_rows, has_ids = first_row + table.height, id_name in table.columns
+        ids = table[id_name] if id_name and has_ids else pl.Series(np.arange(first_row, n_rows) + 1)
+        rows = (ids.cast(pl.String).str.strip_chars() == wanted.strip()).arg_true().to_numpy()
+        found += [
+            Batch(table[[row]], take_rows(features, np.array([row])), first_row + row)
+            for row in rows[:2].tolist()
+        ]
+        if len(found) > 1:
+            raise ValueError(
+                f"Rows {found[0].first_row + 1:,} and {found[1].first_row + 1:,} both have the {id_name} "
+                f"{wanted!r}. Name a column of distinct ids with --id."
+            )
+    if not found and has_ids:
+        raise ValueError(f"No row has the {id_name} {wanted!r}.")
+    if not found:
+        raise ValueError(
+            f"Without an id column, --row takes a number from 1 to {n_rows}, not {wanted!r}. "
+            "Or name the id column with --id."
+        )
+    if id_name is not None and not has_ids:
+        notify(f"There is no id column {id_name!r}, so this is row {wanted} of the data.")
+    return found[0]
+
+
+def _sample(batches: Iterator[Batch]) -> np.ndarray:
+    """The features of rows drawn evenly from all the batches: those with the lowest random keys."""
+    random, keys, kept = np.random.default_rng(0), np.empty(0), []
+    for table, features, _ in batches:
+        drawn = random.random(table.height)
+        rows = np.argsort(drawn)[:_SUMMARISED_ROWS]
+        chosen: Any = take_rows(features, rows)
+        kept.append(np.column_stack(chosen) if isinstance(chosen, list) else chosen)
+        keys = np.append(keys, drawn[rows])
+        lowest = np.argsort(keys)[:_SUMMARISED_ROWS]
+        keys, kept = keys[lowest], [np.concatenate(kept)[lowest]]
+    return kept[0]
+
+
+def _tables(
+    model: Model,
+    batches: Iterator[Batch],
+    id_name: str | None,
+    outputs: list[int],
+    threads: int | None,
+    shown: bool,
+) -> Iterator[pl.DataFrame]:
+    """A line for each row and output."""
+    labels, names = pl.Series(map(str, output_labels(model.outputs))), model.schema.names
+    if clashes := {"(output)", "(expected)", "(score)"}.intersection([*names, id_name]):
+        raise ValueError(f"Column {clashes.pop()!r} has the name of one that explain writes. Rename it.")
+    step = max(1, min(_STEP_ROWS, _STEP_CELLS // (len(names) * len(labels))))
+    with progress_bar("Explaining rows", None, shown) as advance:
+        for table, features, _ in batches:
+            for first in range(0, table.height, step):
+                found = explaining.explain(model, take_rows(features, slice(first, first + step)), threads)
+                rows, places = np.arange(len(found)).repeat(len(outputs)), np.tile(outputs, len(found))
+                columns = []
+                if id_name and id_name in table.columns:
+                    columns.append(
+                        table[id_name].gather(first + rows).alias(id_name + " (id)" * (id_name in names))
+                    )
+                if len(outputs) > 1:
+                    columns.append(labels.gather(places).alias("(output)"))
+                columns.append(pl.Series("(expected)", found.expected[places]))
+                columns += map(pl.Series, names, found.contributions[rows, :, places].T)
+                yield pl.DataFrame([*columns, pl.Series("(score)", found.scores[rows, places])])
+                if advance:
+                    advance(len(found))
+
+
+def _as_json(explanation: Explanation, output: int) -> dict[str, Any]:
+    """Every column, the strongest first."""
+    names, common = (
+        explanation.names,
+        {"adds_up_to": explanation.score_names[output], "rows": len(explanation)},
+    )
+    if len(explanation) > 1:
+        ranked = zip(*explanation.ranking(output, len(names)), strict=True)
+        return common | {"mean_sizes": {names[index]: size for index, size in ranked}}
+    return common | {
+        "prediction": explanation.predictions[0, output],
+        "score": explanation.scores[0, output],
+        "expected_value": explanation.expected[output],
+        "contributions": [part._asdict() for part in explanation.strongest(output, len(names))],
+    }

@@ -1,0 +1,195 @@
+"""Shapley values together with the rows and the names that make sense of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.insight.conditions import printable
+from weald.insight.shapley import expected_value, shap_values
+from weald.insight.wording import (
+    cell_in_words,
+    cells_as_given,
+    number_in_words,
+    output_index,
+    output_labels,
+    predictions_by_output,
+    score_names,
+    text_table,
+)
+from weald.model.linear import cells_of
+from weald.model.model import Model
+from weald.model.outputs import Exp
+from weald.tables.features import Features, compressed, take_rows
+
+
+class Contribution(NamedTuple):
+    column: str
+    cell: str  # The row's value, in words.
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Each row's `values` and the `expected_value` add up to its score, which `score_names` describes.
+
+    Index it to choose rows. One row prints and plots its strongest contributions, and several a summary.
+    """
+
+    model: Model
+    features: Features
+    contributions: np.ndarray  # `values`, always with a last axis for `outputs`.
+    expected: np.ndarray  # Likewise.
+
+    @property
+    def values(self) -> np.ndarray:
+        """(rows, columns), with a last axis for `outputs` unless the model predicts one number."""
+        return without_lone_output(self.model, self.contributions)
+
+    @property
+    def expected_value(self) -> Any:
+        return without_lone_output(self.model, self.expected)
+
+    @property
+    def names(self) -> list[str]:
+        return self.model.schema.names
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        """The classes or the targets."""
+        return output_labels(self.model.outputs)
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        """For each of `outputs`, such as "price", "log(price)" or "log odds of yes"."""
+        return score_names(self.model)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(rows, outputs)."""
+        return self.expected + self.contributions.sum(axis=1)
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        """(rows, outputs): numbers in the targets' own units, or probabilities."""
+        return predictions_by_output(self.model, self.features)
+
+    def __len__(self) -> int:
+        return len(self.contributions)
+
+    def __getitem__(self, rows: Any) -> "Explanation":
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        if not len(chosen):
+            raise IndexError("That chooses no row.")
+        return replace(
+            self, features=take_rows(self.features, chosen), contributions=self.contributions[chosen]
+        )
+
+    def cells(self, columns: np.ndarray) -> np.ndarray:
+        """Some columns' numbers, level codes or seconds: (rows, columns)."""
+        return cells_of(self.features, slice(None), np.searchsorted(self.model.schema.sources, columns))
+
+    def output_to_show(self, output: Any = None) -> int:
+        """Unless one is named: the second of two classes, else the likeliest, else the first target."""
+        if output is not None:
+            return output_index(self.outputs, output)
+        n_classes = self.model.outputs.n_classes
+        if not n_classes or n_classes[0] == 2:
+            return 1 if n_classes else 0
+        return int(self.scores[:, : n_classes[0]].mean(axis=0).argmax())
+
+    def ranking(self, output: int, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """The columns with the largest mean contributions, sign aside, and those means."""
+        if top < 1:
+            raise ValueError(f"top must be at least 1, not {top}.")
+        sizes = np.abs(self.contributions[..., output]).mean(axis=0)
+        order = np.argsort(-sizes, kind="stable")[:top]
+        return order, sizes[order]
+
+    def strongest(self, output: int, top: int) -> list[Contribution]:
+        """The first row's `top` contributions, then the sum of the others."""
+        columns, values = self.ranking(output, top)[0], self.contributions[0, :, output]
+        found = [
+            Contribution(
+                self.names[index], cell_in_words(self.model.schema.column(index), cell), values[index]
+            )
+            for index, cell in zip(columns, self.cells(columns)[0], strict=True)
+        ]
+        rest = np.delete(values, columns)
+        others = f"{len(rest):,} other column" + "s" * (len(rest) > 1)
+        return found + [Contribution(others, "", rest.sum())] * bool(len(rest))
+
+    def text(self, output: Any = None, top: int = 10) -> str:
+        """What printing shows. `output` names a class or a target."""
+        shown = self.output_to_show(output)
+        return "\n".join(self._row_lines(shown, top) if len(self) == 1 else self._summary_lines(shown, top))
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def plot(self, ax: Any = None, output: Any = None, top: int = 10) -> Any:
+        from weald.insight.explanation_plot import plot_explanation
+
+        return plot_explanation(self, ax, output, top)
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for that package's plots. Its `display_data` has the levels and dates."""
+        import shap
+
+        schema = self.model.schema
+        data = self.cells(np.arange(schema.n_columns))
+        shown = data.astype(object)
+        for index, column in enumerate(map(schema.column, range(schema.n_columns))):
+            if column.kind in ("category", "date"):
+                shown[:, index] = cells_as_given(column, data[:, index])
+        return shap.Explanation(
+            self.values,
+            without_lone_output(self.model, np.tile(self.expected, (len(self), 1))),
+            data,
+            shown,
+            feature_names=list(self.names),
+            output_names=list(map(str, self.outputs)) if self.values.ndim == 3 else None,
+        )
+
+    def _row_lines(self, output: int, top: int) -> list[str]:
+        name, is_log = self.score_names[output], isinstance(self.model.link, Exp)
+        found, ends = self.strongest(output, top), (self.expected[output], self.scores[0, output])
+        form = _number_format(max(abs(part.value) for part in found))
+        rows = [("expected value", "", f"{ends[0]:{form}}", "")]
+        for column, cell, value in found:
+            rows.append(
+                (printable(column), cell, f"{value:+{form}}", f"times {np.exp(value):.3f}" if is_log else "")
+            )
+        rows.append((name, "", f"{ends[1]:{form}}", ""))
+        label, predicted = printable(self.outputs[output]), number_in_words(self.predictions[0, output])
+        outcome = f"Probability of {label}" if self.model.outputs.classes else f"Predicted {label}"
+        return [f"{outcome}: {predicted}. The contributions add up to {name}.", *text_table(rows, "<<><")]
+
+    def _summary_lines(self, output: int, top: int) -> list[str]:
+        columns, sizes = self.ranking(output, top)
+        form = _number_format(sizes[0])
+        rows = [
+            (printable(self.names[index]), f"{size:{form}}")
+            for index, size in zip(columns, sizes, strict=True)
+        ]
+        more = [f"  and {len(self.names) - top:,} more"] * (len(self.names) > top)
+        title = f"Mean size of the contributions to {self.score_names[output]}, over {len(self):,} rows"
+        return [title, *text_table(rows, "<>"), *more]
+
+
+def explain(model: Model, features: Features, n_jobs: int | None = None) -> Explanation:
+    features = compressed(features, "csr")
+    values = shap_values(model, features, n_jobs)
+    # A copy, since the features may be the user's own array.
+    return Explanation(model, take_rows(features, np.arange(len(values))), values, expected_value(model))
+
+
+def without_lone_output(model: Model, numbers: np.ndarray) -> Any:
+    """Drops the last axis if the model predicts one number."""
+    return numbers if model.outputs.classes or numbers.shape[-1] > 1 else numbers[..., 0][()]
+
+
+def _number_format(largest: float) -> str:
+    """The same decimals for every line, enough to give the largest four digits."""
+    return f",.{max(0, 3 - int(np.floor(np.log10(largest))))}f" if 1e-5 < largest < 1e15 else ".4g"
