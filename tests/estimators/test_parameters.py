@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import mean_absolute_error
 
 from weald import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from weald.forest import threads
+from weald.estimators import job
 
 RANDOM = np.random.default_rng(0)
 X = np.column_stack([RANDOM.random((400, 3)), RANDOM.integers(0, 6, 400)])
@@ -137,10 +137,10 @@ def test_a_random_state_object_is_used_and_advanced():
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_n_jobs_bounds_the_threads(n_jobs, monkeypatch):
-    sizes, pool = [], threads.ThreadPoolExecutor
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda size: sizes.append(size) or pool(size))
+    sizes, grow = [], job.grow_trees
+    monkeypatch.setattr(job, "grow_trees", lambda *given: sizes.append(given[5]) or grow(*given))
     fit(RandomForestRegressor, n_jobs=n_jobs, n_estimators=30)
-    assert max(sizes) == n_jobs
+    assert sizes == [n_jobs]
 
 
 def test_verbose_shows_progress(capsys):
@@ -170,3 +170,12 @@ def test_a_warm_start_never_scores_rows_with_trees_that_may_have_seen_them():
         forest.set_params(n_estimators=90, oob_score=True).fit(X[1:], noise[1:])
     assert forest.oob_score_ < 0.05
     assert not hasattr(forest, "estimators_samples_")
+
+
+def test_a_warm_start_on_shuffled_rows_does_not_trust_the_earlier_bags():
+    noise = np.random.default_rng(1).normal(size=400)
+    forest = RandomForestRegressor(60, warm_start=True, random_state=0).fit(X, noise)
+    with pytest.warns(UserWarning, match="new trees alone") as caught:
+        forest.set_params(n_estimators=90, oob_score=True).fit(X[::-1], noise[::-1])
+    assert forest.oob_score_ < 0.05
+    assert caught[0].filename == __file__

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.tree import export_graphviz
 
-from weald import RandomForestClassifier, RandomForestRegressor
+from weald import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor, SubspaceForestRegressor
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -82,9 +83,9 @@ def test_changes_that_could_not_take_effect_are_refused(forest):
         forest[0].tree_.threshold[0] = 0
     with pytest.raises(TypeError, match="one or more trees"):
         forest.estimators_ = []
-    with pytest.raises(ValueError, match="Tree 6 has other columns"):
+    with pytest.raises(ValueError, match="Tree 6 differs from this forest in its columns"):
         forest.estimators_ += RandomForestRegressor(1).fit(FRAME[["area"]], Y).estimators_
-    with pytest.raises(TypeError, match="n_estimators=1"):
+    with pytest.raises(TypeError, match="clone"):
         forest[0].fit(FRAME, Y)
     assert len(forest) == 6
 
@@ -97,7 +98,16 @@ def test_trees_pickle_by_themselves_and_add_nothing_to_their_forests_pickle(fore
 
 
 def test_the_template_grows_one_tree_on_all_rows(forest):
-    assert [tree.tree_.n_node_samples[0] for tree in forest.estimator_.fit(FRAME, Y)] == [200]
+    assert forest.estimator_.fit(FRAME, Y).tree_.n_node_samples[0] == 200
+
+
+@pytest.mark.parametrize("kind", [ExtraTreesRegressor, SubspaceForestRegressor])
+def test_a_trees_clone_grows_the_same_tree_from_its_rows(kind):
+    X = np.random.default_rng(0).random((200, 8))
+    forest = kind(3, max_depth=4).fit(X, Y)
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert tree.max_depth == 4
+        assert_array_equal(clone(tree).fit(X[rows], np.asarray(Y)[rows]).predict(X), tree.predict(X))
 
 
 def test_scikit_learn_exports_a_tree_to_graphviz():

@@ -65,7 +65,7 @@ def test_cuts_are_worded_by_the_kind_of_column(column, y, expected):
 def test_calendar_parts_are_named():
     days = pd.date_range("2020-01-01", periods=800)
     assert conditions(days, days.month > 5) == ["x (month) <= May", "x (month) > May"]
-    assert conditions(days, days.weekday > 4) == ["x (weekday) <= Friday", "x (weekday) > Friday"]
+    assert conditions(days, days.day_of_week > 4) == ["x (weekday) <= Friday", "x (weekday) > Friday"]
     hours = pd.date_range("2020-01-01", periods=99, freq="h")
     assert conditions(hours, hours.hour > 8)[0] == "x (time of day) <= 08:30:00"
 

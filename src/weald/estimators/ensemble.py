@@ -1,21 +1,37 @@
 """What only a single averaged forest can do: show its trees, one by one."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 
-from weald.estimators.base import Estimator
+from weald.estimators.base import Classifier, Estimator
 from weald.estimators.out_of_bag import OUT_OF_BAG
 from weald.estimators.structure import path_matrix
-from weald.estimators.trees import FittedTree, trees_of, with_trees
+from weald.estimators.trees import (
+    ClassificationTree,
+    FittedTree,
+    RegressionTree,
+    categorical_columns,
+    trees_of,
+    with_trees,
+)
 from weald.forest.paths import leaves_in_preorder
 from weald.forest.settings import draw_bag
 
 
 class Ensemble(Estimator):
+    _one_tree: ClassVar[dict[str, Any]] = {
+        "n_estimators": 1,
+        "bootstrap": False,
+        "max_samples": None,
+        "class_weight": None,
+        "oob_score": False,
+        "warm_start": False,
+    }
+
     def predict_trees(self, X: Any) -> np.ndarray:
         """Each tree's own prediction, as (rows, trees), with a last axis if there are several outputs."""
         model = self._model
@@ -30,23 +46,23 @@ class Ensemble(Estimator):
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A sparse matrix marking the nodes that each row passes, and the column where each tree starts."""
-        forest = self._model.forests[0]
-        paths = [
-            path_matrix(ends, forest.outline(index).rights) for index, ends in enumerate(self.apply(X).T)
-        ]
-        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+        return path_matrix(self._model, X, self.n_jobs)
 
     @property
     def estimators_(self) -> list[FittedTree]:
         """The trees. Assigning a list of trees replaces them."""
-        return trees_of(self._model)
+        return trees_of(self._model, lambda: self.estimator)
 
     @estimators_.setter
     def estimators_(self, trees: list[FittedTree]) -> None:
-        own = {id(tree.nodes) for tree in self._model.forests[0].trees}
-        self.model_ = with_trees(self._model, trees)
-        all_own = all(id(tree.nodes) in own for tree in self.model_.forests[0].trees)
-        for name in OUT_OF_BAG if all_own else (*OUT_OF_BAG, "_sampling_used"):
+        earlier, model = self._model, with_trees(self._model, trees)
+        own = {id(tree.nodes) for tree in earlier.forests[0].trees}
+        if earlier.lineage and earlier.samplings and all(id(t.nodes) in own for t in model.forests[0].trees):
+            model = replace(model, lineage=earlier.lineage.keeping(model.forests))
+        elif model.lineage:  # Trees from elsewhere may share these seeds, and yet have seen other rows.
+            model = replace(model, lineage=replace(model.lineage, samplings=()))
+        self.model_ = model
+        for name in OUT_OF_BAG:
             self.__dict__.pop(name, None)
 
     def __len__(self) -> int:
@@ -62,28 +78,32 @@ class Ensemble(Estimator):
         return iter(self.estimators_)
 
     @property
-    def estimator_(self) -> Self:
-        """An unfitted forest that grows one tree like these, on all the rows that it is given."""
+    def estimator(self) -> FittedTree:
+        """An unfitted tree with this forest's parameters, which grows on all the rows that it is given."""
+        changes = {name: value for name, value in self._one_tree.items() if name in vars(self)}
+        kind = ClassificationTree if isinstance(self, Classifier) else RegressionTree
+        return kind(clone(self).set_params(**changes))
+
+    @property
+    def estimator_(self) -> FittedTree:
+        """`estimator`, once the forest is fitted."""
         if not self.__sklearn_is_fitted__():
             raise AttributeError("estimator_ is only there once the forest is fitted.")
-        single = {"n_estimators": 1, "bootstrap": False, "max_samples": None, "oob_score": False}
-        return clone(self).set_params(**{name: single[name] for name in single.keys() & self.get_params()})
+        return self.estimator
 
     @property
     def is_categorical_(self) -> np.ndarray | None:
         """Which columns are categories. None if there is none."""
-        schema = self._model.schema
-        categorical = np.bincount(schema.sources, schema.level_counts) > 0
-        return categorical if categorical.any() else None
+        return categorical_columns(self._model.schema)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree was grown on, ascending, with repeats."""
-        trees, sampling = self._model.forests[0].trees, vars(self).get("_sampling_used")
-        if sampling is None:
+        if not self._model.samplings:
             raise AttributeError(
-                "estimators_samples_ is known only if this estimator grew all its trees on the same rows, "
-                "and not once they are loaded, converted or merged."
+                "estimators_samples_ is known only if all the trees were grown on the same rows, "
+                "and not for converted or merged forests."
             )
+        trees, sampling = self._model.forests[0].trees, self._model.samplings[0]
         bag, rows = sampling.new_bag(), np.arange(sampling.n_rows, dtype=np.int32)
         return [np.repeat(rows, draw_bag(bag, tree.seed)) for tree in trees]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -161,14 +160,6 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
         random_cuts=random_cuts,
         directions=_directions(forest.monotonic_cst, schema, targets),
         balance_bags=forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample",
-    )
-
-
-def same_bags(earlier: Sampling | None, sampling: Sampling) -> bool:
-    """Whether a seed draws the same rows under both."""
-    return earlier is not None and all(
-        np.array_equal(getattr(earlier, field.name), getattr(sampling, field.name))
-        for field in fields(sampling)
     )
 
 

@@ -1,6 +1,6 @@
 """Fitting one forest, whose trees are averaged."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ from weald.estimators.base import Classifier, FitOptions, Regressor
 from weald.estimators.ensemble import Ensemble
 from weald.estimators.job import Job
 from weald.estimators.out_of_bag import OUT_OF_BAG, attributes_of, score_unseen
-from weald.estimators.parameters import FORMS, one_of, root_seed, same_bags, sampling_of, settings_of
+from weald.estimators.parameters import FORMS, one_of, root_seed, sampling_of, settings_of
 from weald.estimators.targets import (
     check_counts,
     read_labels,
@@ -26,6 +26,7 @@ from weald.forest.spread import summarise_trees, trimmed_mean
 from weald.forest.tree import Tree
 from weald.model.conformal import calibrate
 from weald.model.held_out import HeldOut
+from weald.model.lineage import Lineage
 from weald.model.model import Model
 from weald.model.outputs import Identity, Link, Outputs
 from weald.tables.features import Features, shape_of
@@ -81,11 +82,12 @@ class PlainForest(Ensemble):
 
     def _finish(self, job: Job, new_trees: list[Tree]) -> None:
         kept, features, sampling = self._kept_trees(), job.features, job.sampling
-        n_untraced = 0 if same_bags(vars(self).get("_sampling_used"), sampling) else len(kept)
+        n_untraced = len(kept) if kept and not _grown_alike(self.model_, features, sampling) else 0
         forest = Forest(
             kept + new_trees, job.schema.level_counts, job.settings.criterion, len(job.outputs.names)
         )
-        model = Model(job.schema, job.outputs, (forest,), link=job.link)
+        lineage = Lineage.of(features, [forest], [] if n_untraced else [sampling])
+        model = Model(job.schema, job.outputs, (forest,), link=job.link, lineage=lineage)
         targets, out_of_bag = replace(job.targets, weights=job.observed.weights), {}
         if self.oob_score:
             held_out = score_unseen(forest, n_untraced, features, sampling, self.n_jobs)
@@ -96,7 +98,7 @@ class PlainForest(Ensemble):
         # Nothing is changed until all has worked, so a failed or interrupted fit loses no model.
         for name in OUT_OF_BAG:
             self.__dict__.pop(name, None)
-        self.__dict__.update(out_of_bag, model_=model, _sampling_used=None if n_untraced else sampling)
+        self.__dict__.update(out_of_bag, model_=model)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
         raise NotImplementedError
@@ -196,3 +198,11 @@ class PlainClassifier(Classifier, PlainForest):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _grown_alike(model: Model, features: Features, sampling: Sampling) -> bool:
+    """Whether the model's trees were grown on these rows, in the bags that their seeds would draw now."""
+    if not (model.samplings and model.was_fitted_on(features)):
+        return False
+    names = [field.name for field in fields(sampling)]
+    return all(np.array_equal(getattr(model.samplings[0], name), getattr(sampling, name)) for name in names)

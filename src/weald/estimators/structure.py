@@ -7,18 +7,19 @@ from scipy import sparse
 from sklearn import get_config
 
 from weald.forest.outline import LEAF, impurity_decreases
-from weald.forest.paths import depths_of, leaves_in_preorder, paths_to
+from weald.forest.paths import depths_of, leaves_in_preorder, paths_in
 from weald.model.model import Model
 from weald.tables.features import column_of
 
 _UNDEFINED = -2  # A leaf's feature and threshold.
 
 
-def path_matrix(leaves: np.ndarray, rights: np.ndarray) -> Any:
-    """Rows by nodes, with a 1 for each node on the way to a row's leaf."""
-    nodes, bounds = paths_to(leaves, rights)
+def path_matrix(model: Model, X: Any, n_jobs: int | None) -> tuple[Any, np.ndarray]:
+    """Rows by nodes, with a 1 for each node on the way to a row's leaves, and each tree's first column."""
+    passed, bounds, firsts = paths_in(model.forests[0], model.schema.encode(X), n_jobs)
     kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
-    return kind((np.ones(len(nodes), np.intp), nodes, bounds), shape=(len(leaves), len(rights)))
+    bounds = bounds.astype(np.int32) if len(passed) < 2**31 else bounds  # Or SciPy would widen `passed`.
+    return kind((np.ones(len(passed), np.intp), passed, bounds), (len(bounds) - 1, firsts[-1])), firsts
 
 
 class TreeStructure:
@@ -69,7 +70,7 @@ class TreeStructure:
         return leaves_in_preorder(self._forest, self._model.schema.encode(X), 1)[:, 0]
 
     def decision_path(self, X: Any) -> Any:
-        return path_matrix(self.apply(X), self.children_right)
+        return path_matrix(self._model, X, 1)[0]
 
     def predict(self, X: Any) -> np.ndarray:
         values = self.value[self.apply(X)]

@@ -29,6 +29,7 @@ class SubspaceForestRegressor(PlainRegressor):
         "n_cuts": (whole(1, 10**6),),
         "max_attempts": (whole(1, 10**6),),
     }
+    _one_tree = PlainRegressor._one_tree | {"max_samples": 1.0}
     max_samples: float
     features_per_tree: float | str | None
     max_features: float | str | None

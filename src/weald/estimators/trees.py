@@ -1,37 +1,61 @@
 """A forest's trees, each as a fitted estimator of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NoReturn, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.base import clone
 
 from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
+from weald.estimators.parameters import check_parameters
 from weald.estimators.structure import TreeStructure
 from weald.insight.tree_plot import plot_tree
 from weald.insight.trees import Node, TreeReader, tree_text
 from weald.model.model import Model
+from weald.tables.schema import Schema
+
+
+def categorical_columns(schema: Schema) -> np.ndarray | None:
+    categorical = np.bincount(schema.sources, schema.level_counts) > 0
+    return categorical if categorical.any() else None
 
 
 class FittedTree(Estimator):
-    """It takes the tables that its forest takes, and predicts in the same labels and units."""
+    """It takes the tables that its forest takes, and predicts in the same labels and units.
+
+    `forest` is an unfitted forest that grows one tree on all its rows. Its parameters, such as `max_depth`,
+    can be read from the tree. `random_state` is the tree's own seed.
+    """
 
     n_jobs = None
 
-    @classmethod
-    def holding(cls, model: Model) -> Self:
-        tree = cls()
-        tree.model_ = model
-        return tree
+    def __init__(self, forest: Any = None, random_state: int | None = None) -> None:
+        self._keep(locals())
+
+    def __getattr__(self, name: str) -> Any:
+        forest = vars(self).get("forest")
+        if name.startswith("_") or name not in getattr(forest, "__dict__", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(forest, name)
+
+    def holding(self, model: Model) -> Self:
+        self.model_ = model
+        return self
 
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
-        raise TypeError("A forest's tree cannot be fitted by itself. Fit a forest with n_estimators=1.")
-
-    @property
-    def criterion(self) -> str:
-        return self._model.forests[0].criterion
+        if self.__sklearn_is_fitted__():
+            raise TypeError("Fitting this tree again would not change its forest. Fit clone(tree) instead.")
+        forest = clone(self.forest)
+        check_parameters(forest, forest._forms)
+        job = forest._prepare(options, *forest._encode(X), y, sample_weight)
+        if isinstance(self.random_state, Integral):
+            job = replace(job, seeds=np.array([self.random_state], np.uint64))
+        forest._finish(job, job.grow(1, show_progress=False))
+        self.model_ = forest.model_
 
     @cached_property
     def tree_(self) -> TreeStructure:
@@ -49,6 +73,11 @@ class FittedTree(Estimator):
     def decision_path(self, X: Any) -> Any:
         """A sparse matrix of rows by nodes, with a 1 for each node that a row passes."""
         return self.tree_.decision_path(X)
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are categories. None if there is none."""
+        return categorical_columns(self._model.schema)
 
     def get_depth(self) -> int:
         return self.tree_.max_depth
@@ -95,13 +124,14 @@ class TreeList(list[FittedTree]):
 _TREES: WeakKeyDictionary[Model, TreeList] = WeakKeyDictionary()
 
 
-def trees_of(model: Model) -> TreeList:
+def trees_of(model: Model, template: Callable[[], FittedTree]) -> TreeList:
+    """`template` gives an unfitted tree of the right kind."""
     if model not in _TREES:
-        forest, kind = model.forests[0], ClassificationTree if model.outputs.classes else RegressionTree
-        singles = (
-            replace(model.with_forests((forest.with_trees([tree]),)), notes={}) for tree in forest.trees
+        forest, blank, bare = model.forests[0], template(), replace(model, notes={})
+        _TREES[model] = TreeList(
+            type(blank)(blank.forest, int(tree.seed)).holding(bare.with_forests((forest.with_trees([tree]),)))
+            for tree in forest.trees
         )
-        _TREES[model] = TreeList(map(kind.holding, singles))
     return _TREES[model]
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from weald.forest.forest import Forest
 from weald.forest.outline import LEAF, places_in, preorder
+from weald.kernels.layouts.paths import Paths
+from weald.kernels.native import kernel
 from weald.tables.features import Features
 
 
@@ -15,8 +17,20 @@ def parents_of(rights: np.ndarray) -> np.ndarray:
 
 
 def depths_of(rights: np.ndarray) -> np.ndarray:
-    """Each node's distance from the root. Every pass doubles the stride, so deep trees need few."""
-    above, depths = parents_of(rights), np.minimum(np.arange(len(rights)), 1)
+    """Each node's distance from the root."""
+    return _depths(parents_of(rights))
+
+
+def _parents_in(nodes: np.ndarray) -> np.ndarray:
+    """The same as `parents_of`, without the cost of an outline's statistics."""
+    order = preorder(nodes)
+    is_split = nodes["test"][order] != 0
+    return parents_of(np.where(is_split, places_in(order)[nodes["left"][order] + is_split], LEAF))
+
+
+def _depths(parents: np.ndarray) -> np.ndarray:
+    """Every pass doubles the stride, so deep trees need few."""
+    above, depths = parents, np.minimum(np.arange(len(parents)), 1)
     while above.any():
         depths, above = depths + depths[above], above[above]
     return depths
@@ -31,12 +45,21 @@ def leaves_in_preorder(forest: Forest, features: Features, n_jobs: int | None) -
     return places.T
 
 
-def paths_to(leaves: np.ndarray, rights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes from the root to each of `leaves`, end to end, and where each path starts or ends."""
-    parents, bounds = parents_of(rights), np.append(0, np.cumsum(depths_of(rights)[leaves] + 1))
-    nodes, slots, at = np.zeros(bounds[-1], np.int32), bounds[1:] - 1, leaves
-    while len(at):
-        nodes[slots] = at
-        climbing = at != 0
-        slots, at = slots[climbing] - 1, parents[at[climbing]]
-    return nodes, bounds
+def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np.ndarray, ...]:
+    """Every row's nodes end to end, where each row's start or end, and each tree's first node.
+
+    Nodes are numbered on from one tree to the next.
+    """
+    firsts = np.cumsum([0, *(len(tree.nodes) for tree in forest.trees)])
+    if firsts[-1] >= 2**31:
+        raise ValueError(f"The trees have {firsts[-1]:,} nodes, too many to list together. Ask each tree.")
+    leaves = leaves_in_preorder(forest, features, n_jobs).T
+    parents = [_parents_in(tree.nodes) for tree in forest.trees]
+    depths = list(map(_depths, parents))
+    bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
+    passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()
+    job = Paths(cursors=cursors, passed=passed)
+    for index, ends in enumerate(leaves):
+        job.set(leaves=ends, parents=parents[index], depths=depths[index], first_node=firsts[index])
+        kernel("paths.write_paths")(job)
+    return passed, bounds, firsts

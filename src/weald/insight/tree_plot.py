@@ -7,6 +7,7 @@ import numpy as np
 
 from weald.forest.outline import LEAF
 from weald.forest.paths import depths_of
+from weald.insight.canvas import pyplot
 from weald.insight.trees import Node, TreeReader, count_rows
 from weald.model.model import Model
 
@@ -25,7 +26,7 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
     heights, deepest = _heights(nodes), max(node.depth for node in nodes)
     n_lines = max(heights.values()) + 1
     if ax is None:
-        ax = _pyplot().figure(figsize=(_WIDTH * (deepest + 1), _HEIGHT * n_lines)).add_axes((0, 0, 1, 1))
+        ax = pyplot().figure(figsize=(_WIDTH * (deepest + 1), _HEIGHT * n_lines)).add_axes((0, 0, 1, 1))
     ax.set(xlim=(-0.5, deepest + 0.5), ylim=(n_lines - 0.5, -0.5))
     ax.set_axis_off()
     inches = ax.bbox.size / ax.figure.dpi
@@ -42,14 +43,6 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
         box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.35", "linestyle": dashes}
         ax.text(x, y, "\n".join(lines), ha="center", va="center", size=font_size, bbox=box, parse_math=False)
     return ax
-
-
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError("Plots need matplotlib: pip install 'weald[plot]'.") from None
-    return pyplot
 
 
 def _wrap(text: str, max_lines: int) -> list[str]:
@@ -92,5 +85,5 @@ def _colours(nodes: list[Node], model: Model) -> np.ndarray:
     else:
         hues = np.searchsorted(model.outputs.classes[0], guesses)
         strengths = np.array([np.ravel(node.probability)[0] for node in nodes]) ** 2
-    pure = _pyplot().get_cmap("tab10")(hues % 10)[:, :3]
+    pure = pyplot().get_cmap("tab10")(hues % 10)[:, :3]
     return 1 - (1 - pure) * 0.5 * (strengths / strengths.max())[:, None]
