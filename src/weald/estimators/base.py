@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -10,6 +10,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from weald.atomic import FilePath
 from weald.estimators.explaining import Explaining
 from weald.estimators.parameters import FORMS, Form, check_parameters
+
+if TYPE_CHECKING:
+    from weald.insight.report.report import Report
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,20 @@ class Estimator(Explaining):
         save(self, path)
 
     def to_onnx(self) -> Any:
-        """The model as an ONNX `ModelProto`. Needs the extra `onnx`."""
+        """The model's point predictions as an ONNX `ModelProto`. Needs the extra `onnx`."""
         from weald.export.graph import to_onnx
 
         return to_onnx(self._model)
+
+    def report(self, X: Any, y: Any, sample_weight: Any = None) -> "Report":
+        """Error, intervals, importance and dependence on these rows, out of bag if they are the training set.
+
+        The result displays in a notebook, and `save(path)` writes it as one HTML page. Needs the extra
+        `plot`.
+        """
+        from weald.estimators.reporting import report_on
+
+        return report_on(self, X, y, sample_weight)
 
     @property
     def feature_importances_(self) -> np.ndarray:

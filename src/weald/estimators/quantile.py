@@ -57,7 +57,8 @@ class QuantileForestRegressor(PlainRegressor):
         are_numbers = shares.dtype.kind in "fiu" and shares.ndim <= 1 and shares.size
         if not (are_numbers and ((shares >= 0) & (shares <= 1)).all()):
             raise ValueError(
-                f"quantiles must be one or more numbers from 0 to 1, such as [0.05, 0.95], but is {quantiles!r}."
+                f"quantiles must be one or more numbers from 0 to 1, such as [0.05, 0.95], "
+                f"but is {quantiles!r}."
             )
         found = model.quantiles(model.schema.encode(X), shares.astype(np.float64).ravel(), self.n_jobs)
         return found if shares.ndim else found[:, 0]

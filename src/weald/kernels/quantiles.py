@@ -24,7 +24,13 @@ def group_rows(job: Grouping) -> None:
 
 @inlined
 def _cast_votes(job: Pooling, leaves: Ints) -> None:
-    votes, voted, voted_words, targets, weights = job.votes, job.voted, job.voted_words, job.targets, job.weights
+    votes, voted, voted_words, targets, weights = (
+        job.votes,
+        job.voted,
+        job.voted_words,
+        job.targets,
+        job.weights,
+    )
     for tree in range(len(job.roots)):
         node, members = job.roots[tree] + leaves[tree], job.members[tree * len(targets) :]
         first, end, total = job.starts[node], job.starts[node + 1], job.totals[node]

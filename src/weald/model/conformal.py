@@ -23,7 +23,7 @@ from weald.tables.features import Features, take_rows
 
 _SPREAD_TREES, _SPREAD_DRAWS, _SPREAD_LEAF = 20, 3000, 20
 _MOST_BANDS, _BAND_ROWS = 10, 500
-_MOST_GRADES, _STEP = 100, 0.5
+_MOST_GRADES, _STEP = 100, 0.5  # The step is a share of the median error.
 _PERIODS = 20
 # A ladder keeps the rungs that these coverages need. Any other coverage gets the next rung up.
 _KEPT = np.append(np.arange(1, 100) / 100, 1 - np.outer(10.0 ** -np.arange(3, 7), np.arange(10, 100, 2.5)))
@@ -87,7 +87,12 @@ def _sets(probabilities: np.ndarray, truth: np.ndarray, sample: _Sample) -> Sets
 
 
 def _intervals(
-    model: Model, features: Features, scores: np.ndarray, truth: np.ndarray, sample: _Sample, n_jobs: int | None
+    model: Model,
+    features: Features,
+    scores: np.ndarray,
+    truth: np.ndarray,
+    sample: _Sample,
+    n_jobs: int | None,
 ) -> Intervals:
     level_counts = np.append(model.schema.level_counts, 0)
     with np.errstate(over="ignore"):  # Targets near the largest double.
@@ -151,6 +156,7 @@ def _learn_spread(
     sizes += 0.05 * sizes.mean() or 1.0
     # Rows of one group or period err alike, so they are held out together here too.
     units = sample.groups if sample.periods is None else sample.periods
+    units = units if units is not None and units.any() else None
     n_rows, n_features = len(errors), len(level_counts)
     n_units = n_rows if units is None else int(units.max()) + 1
     sampling = Sampling(n_rows, math.ceil(n_units * min(0.5, _SPREAD_DRAWS / n_rows)), groups=units)
@@ -159,7 +165,9 @@ def _learn_spread(
     table, targets = rank_table(features, level_counts, threads), Targets(sizes[None], weights=sample.weights)
     trees = grow_trees(table, targets, settings, sampling, tree_seeds(0, _SPREAD_TREES), threads)
     spread = Forest(trees, level_counts, settings.criterion)
-    return spread, np.nan_to_num(spread.predict_out_of_bag(features, sampling, n_jobs)[:, 0], nan=sizes.mean())
+    return spread, np.nan_to_num(
+        spread.predict_out_of_bag(features, sampling, n_jobs)[:, 0], nan=sizes.mean()
+    )
 
 
 def _ladder(misses: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> Ladder:
@@ -171,7 +179,9 @@ def _ladder(misses: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) 
     if groups is not None:
         # The more alike a group's rows rank, the more of them a new row stands for (Kish's design effect).
         leanings = weights * ((below - weights / 2) / below[-1] - 0.5)
-        new_weight *= max(1.0, np.square(np.bincount(groups[order], leanings)).sum() / (leanings @ leanings or 1.0))
+        new_weight *= max(
+            1.0, np.square(np.bincount(groups[order], leanings)).sum() / (leanings @ leanings or 1.0)
+        )
     coverages = below / (below[-1] + new_weight)
     kept = np.unique(np.minimum(coverages.searchsorted(_KEPT - ROUNDING), len(order) - 1))
     return Ladder(coverages[kept], misses[order[kept]])

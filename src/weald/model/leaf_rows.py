@@ -28,7 +28,9 @@ class LeafRows:
     def __reduce__(self) -> tuple[Any, ...]:
         return LeafRows, (self.targets, self.weights, self.leaves)
 
-    def quantiles(self, forest: Forest, features: Features, shares: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    def quantiles(
+        self, forest: Forest, features: Features, shares: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
         """For each row and share, the least target at which the forest's weights add up to that share."""
         order, grouped = np.argsort(shares), self._grouped(forest, n_jobs)
         found, n_words = np.empty((shape_of(features)[0], len(shares))), (len(self.targets) >> WORD_SHIFT) + 1
@@ -66,7 +68,12 @@ class LeafRows:
                     kernel("quantiles.group_rows")(job)
 
             share_out(group, range(len(self.leaves)), thread_count(n_jobs))
-            self.__dict__["_by_leaf"] = dict(roots=bounds[:-1], starts=starts, totals=totals, members=members)
+            self.__dict__["_by_leaf"] = {
+                "roots": bounds[:-1],
+                "starts": starts,
+                "totals": totals,
+                "members": members,
+            }
         return self.__dict__["_by_leaf"]
 
 

@@ -89,9 +89,9 @@ class Model:
     def _calibrated(self, kind: type[Part]) -> list[Part]:
         if self.uncertainty is None:
             raise ValueError(
-                f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees did not "
-                "see. Fit it with oob_score=True, which needs bootstrap=True, and do not merge or replace "
-                "its trees afterwards."
+                f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees "
+                "did not see. Fit it with oob_score=True, which needs bootstrap=True, and do not merge or "
+                "replace its trees afterwards."
             )
         return [part for part in self.uncertainty if isinstance(part, kind)]
 

@@ -150,7 +150,10 @@ def _read_intervals(entry: Entry, model: Model) -> Intervals:
     edges = entry["edges"].floats(None)
     band_of_grade = entry["band_of_grade"].indices(len(bands), len(edges) + 1)
     entry.require(_rises(edges), "has edges that are not sorted")
-    lowest, highest = (None if entry[end].value is None else entry[end].number() for end in ("lowest", "highest"))
+    lowest, highest = (
+        None if entry[end].value is None else entry[end].number() for end in ("lowest", "highest")
+    )
+    entry.require(lowest is None or highest is None or lowest <= highest, "has limits that cross")
     return Intervals(edges, spread, _read_ladder(entry["ladder"], 0.0), bands, band_of_grade, lowest, highest)
 
 
@@ -169,7 +172,6 @@ def _read_leaf_rows(entry: Entry, model: Model) -> LeafRows:
     weights, trees = entry["weights"].floats(len(targets)), model.forests[0].trees
     entry.require(0 < len(targets) < 2**31 and _rises(targets), "has no targets, or they are not sorted")
     entry.require(weights.min() > 0 and weights.max() <= 1, "has a weight that is out of range")
-    entry.reader.spend(4 * len(trees) * len(targets))  # They are grouped by leaf on first use.
     leaves = []
     for tree, item in zip(trees, entry["leaves"].items(len(trees), len(trees)), strict=True):
         leaves.append(item.indices(len(tree.nodes), len(targets)))

@@ -53,11 +53,16 @@ class Intervals:
     lowest: float | None  # Limits that the target was seen to have.
     highest: float | None
 
-    def around(self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None) -> np.ndarray:
+    def around(
+        self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None
+    ) -> np.ndarray:
         """A lower and an upper bound for each row. Its score is always between them."""
         overall = self.ladder.miss_at(coverage)
         misses = np.array(
-            [band.miss_at(coverage) if band.reaches(coverage) else max(overall, band.misses[-1]) for band in self.bands]
+            [
+                band.miss_at(coverage) if band.reaches(coverage) else max(overall, band.misses[-1])
+                for band in self.bands
+            ]
         )
         grades = self.edges.searchsorted(scores)
         spreads = self.spread.predict(with_grades(features, grades), n_jobs)[:, 0]
