@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.forest.gains import merge_leaves
 from weald.forest.tree import Tree, narrowed
 from weald.kernels.layouts import trees as layouts
 from weald.kernels.native import kernel
@@ -68,41 +69,19 @@ def node_weights(tree: Tree) -> np.ndarray:
     return tree.weights.astype(np.float64) if len(tree.numbers) else add_up(tree.nodes, tree.weights)
 
 
-def _x_log_x(x: np.ndarray) -> np.ndarray:
-    return x * np.log(np.where(x > 0, x, 1.0))
-
-
 def _node_statistics(tree: Tree, criterion: str, n_outputs: int) -> tuple[np.ndarray, ...]:
     """Values, counts, weights and impurities in the order of `nodes`."""
-    nodes, weights = tree.nodes, node_weights(tree)
+    nodes = tree.nodes
     if len(tree.numbers):
         return (
             tree.values_of(tree.numbers),
             tree.counts.astype(np.intp),
-            weights,
+            node_weights(tree),
             tree.impurities.astype(np.float64),
         )
     is_leaf = nodes["test"] == 0
-    leaf_values = tree.values_of(nodes["number"][is_leaf])
-    values = add_up(nodes, leaf_values * weights[is_leaf, None]) / weights[:, None]
-    values[is_leaf] = leaf_values
-
+    values, weights, gains, _ = merge_leaves(tree, criterion, n_outputs)
     # A node's loss is its leaves' losses plus what each split below it gained.
-    splits, lefts = np.flatnonzero(~is_leaf), nodes["left"][~is_leaf]
-    shares = (
-        np.hstack([1 - values, values])
-        if criterion in ("gini", "entropy") and values.shape[1] == 1
-        else values
-    )
-    gains = np.zeros(len(nodes))
-    for children in (lefts, lefts + 1):
-        if criterion in ("poisson", "entropy"):
-            apart = (_x_log_x(shares[children]) - _x_log_x(shares[splits])) / (
-                np.log(2) if criterion == "entropy" else 1
-            )
-        else:
-            apart = (shares[children] - shares[splits]) ** 2
-        gains[splits] += weights[children] * apart.sum(axis=1) / n_outputs
     gains[is_leaf] = tree.impurities * weights[is_leaf]
     kernel("shapes.add_up")(layouts.Totals(nodes=nodes, columns=gains, width=1))
     return values, add_up(nodes, tree.counts).astype(np.intp), weights, np.maximum(gains, 0.0) / weights
@@ -143,6 +122,9 @@ def from_outline(shape: Outline, level_ranks: np.ndarray, seed: int, keep_splits
 
 def impurity_decreases(tree: Tree, criterion: str, n_outputs: int, n_features: int) -> np.ndarray:
     """How much each feature's splits lowered the tree's impurity."""
+    if not len(tree.numbers):
+        merged = merge_leaves(tree, criterion, n_outputs, n_features)
+        return merged.feature_gains / merged.weights[0]
     _, _, weights, impurities = _node_statistics(tree, criterion, n_outputs)
     losses, is_split = weights * impurities, tree.nodes["test"] != 0
     lefts, features = tree.nodes["left"][is_split], (tree.nodes["test"][is_split] >> 1) - 1

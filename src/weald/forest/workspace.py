@@ -49,7 +49,9 @@ class Plan:
         self, table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling, threads: int
     ) -> None:
         self.table, self.settings, self.sampling, self.width = table, settings, sampling, targets.width
-        self.by_class = len(targets.n_classes) == 1
+        # Gini's impurity of two classes is twice the variance of 0 and 1, which is quicker to reckon.
+        self.as_numbers = targets.n_classes == (2,) and settings.criterion == "gini"
+        self.by_class = len(targets.n_classes) == 1 and not self.as_numbers
         self.by_medians = settings.criterion == "absolute_error"
         self.keep_splits = self.by_medians or bool(settings.max_leaves) or any(settings.directions or ())
         self.size = min(table.n_rows, sampling.most_rows)
@@ -84,19 +86,24 @@ class Plan:
         return columns
 
     def _targets(self, targets: Targets) -> dict[str, Any]:
-        values, unit, criterion = targets.values, 1.0, self.settings.criterion
+        values, unit, impurity_unit, criterion = targets.values, 1.0, 1.0, self.settings.criterion
         fields: dict[str, Any] = {}
         if self.settings.balance_bags:
             fields["balance_labels"] = np.ascontiguousarray(values, np.int32)
         if self.by_class:
             fields["row_order"] = np.argsort(values[0].astype(np.uint16), kind="stable").astype(np.int32)
+        elif self.as_numbers:
+            impurity_unit = 2.0
         elif targets.n_classes:
             pairs = zip(values, targets.n_classes, strict=True)
             values = np.vstack([np.arange(count)[:, None] == labels for labels, count in pairs])
         else:
             # Dividing by a power of two loses nothing, and keeps squares within range.
             unit = math.ldexp(0.5, math.frexp(max(values.max(), -values.min()))[1])
-            values = values / unit
+            values, impurity_unit = (
+                values / unit,
+                unit if criterion in ("poisson", "absolute_error") else unit * unit,
+            )
         if self.by_medians:
             values = np.vstack([values, np.argsort(np.argsort(values, axis=1), axis=1)])
         return fields | {
@@ -105,9 +112,9 @@ class Plan:
             "n_outputs": len(targets.values),
             "width": self.width,
             "unit": unit,
-            "impurity_unit": unit if criterion in ("poisson", "absolute_error") else unit * unit,
+            "impurity_unit": impurity_unit,
             "by_class": self.by_class,
-            "centred": not self.by_class and criterion not in ("poisson", "entropy"),
+            "centred": not targets.n_classes and criterion != "poisson",
         }
 
     def _weights(self, targets: Targets) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def seconds_of_ticks(ticks: np.ndarray) -> np.ndarray:
 
 def fold(text: str) -> str:
     """Text without its differences of case, spacing and Unicode normal form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def show(cell: Any) -> str:
