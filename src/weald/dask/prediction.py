@@ -1,0 +1,117 @@
+"""Lazy predictions: the model goes once to each worker, and is mapped over the partitions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client
+
+from weald.dask.fitting import client_or_current
+from weald.dask.tasks import send
+from weald.estimators.fitted import Fitted
+from weald.model.model import Model
+from weald.tables.features import Features
+from weald.tables.names import match_names
+
+# From a model, some rows and their scores, to an array with a row for each.
+Answer = Callable[[Model, Features, np.ndarray], np.ndarray]
+
+
+def predict(model: Any, X: Any, client: Client | None = None) -> Any:
+    """What `model.predict` gives, lazily. `model` is any fitted weald estimator.
+
+    A Dask Array gives an Array. A Dask DataFrame gives a Series with its index and partitions, or a
+    DataFrame if there are several outputs.
+    """
+    fitted = _model_of(model)
+    return _mapped(fitted, X, client, [(_decisions, list(fitted.outputs.names))])[0]
+
+
+def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
+    """What `model.predict_proba` gives, lazily: an Array, or a DataFrame whose columns are the classes."""
+    fitted = _model_of(model)
+    if not fitted.outputs.classes:
+        raise TypeError(f"predict_proba needs a classifier, and {type(model).__name__} predicts numbers.")
+    answers = [
+        (partial(_shares, output), labels.tolist()) for output, labels in enumerate(fitted.outputs.classes)
+    ]
+    shares = _mapped(fitted, X, client, answers)
+    return shares if len(shares) > 1 else shares[0]
+
+
+def predict_interval(model: Any, X: Any, coverage: float = 0.9, client: Client | None = None) -> Any:
+    """What `model.predict_interval` gives, lazily: an Array, or a DataFrame of `lower` and `upper`."""
+    return _mapped(_model_of(model), X, client, [(partial(_bounds, coverage), ["lower", "upper"])])[0]
+
+
+def _decisions(model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
+    return model.outputs.decide(model.link(scores))
+
+
+def _shares(output: int, model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
+    return model.outputs.probabilities(model.link(scores))[output]
+
+
+def _bounds(coverage: float, model: Model, features: Features, scores: np.ndarray) -> np.ndarray:
+    return model.intervals(features, scores, coverage, 1)
+
+
+def _model_of(estimator: Any) -> Model:
+    if not isinstance(estimator, Fitted):
+        raise TypeError(f"The model must be a fitted weald estimator, not a {type(estimator).__name__}.")
+    return estimator._model
+
+
+def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any, list[Any]]]) -> list[Any]:
+    """A collection for each answer and its column names. What can be refused is refused before any work."""
+    if not dask.is_dask_collection(X) or getattr(X, "ndim", None) != 2:
+        raise TypeError(
+            "X must be a Dask DataFrame or a Dask Array of two dimensions. For rows in memory, call the "
+            "model's own method, or use dask.dataframe.from_pandas or dask.array.from_array."
+        )
+    schema, is_frame = model.schema, hasattr(X, "columns")
+    if is_frame and schema.named and all(isinstance(name, str) for name in X.columns):
+        X = X[
+            [X.columns[i] for i in match_names(schema.names, list(X.columns))]
+        ]  # The others are never read.
+    elif X.shape[1] != schema.n_columns:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but weald is expecting {schema.n_columns} features as input."
+        )
+    blank = np.zeros((1, schema.n_features))
+    samples = [answer(model, blank, model.score(blank, 1)) for answer, _ in answers]
+    shared = dask.delayed(send(client_or_current(client), model, "model"))
+    collections = []
+    for (answer, names), sample in zip(answers, samples, strict=True):
+        empty = sample[:0]
+        if is_frame:
+            function = partial(_for_frame, answer, empty, names)
+            collections.append(
+                X.map_partitions(function, shared, meta=function(X._meta, model), enforce_metadata=False)
+            )
+        else:
+            rows = X.rechunk({1: -1})
+            shape = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], empty.shape[1:])}
+            collections.append(
+                rows.map_blocks(partial(_for_array, answer, empty), shared, meta=empty, **shape)
+            )
+    return collections
+
+
+def _for_array(answer: Answer, empty: np.ndarray, X: Any, model: Model) -> np.ndarray:
+    if not X.shape[0]:
+        return empty
+    features = model.schema.encode(X)
+    return answer(model, features, model.score(features, 1))  # Dask gives each task one thread.
+
+
+def _for_frame(answer: Answer, empty: np.ndarray, names: list[Any], X: Any, model: Model) -> Any:
+    import pandas as pd
+
+    values = _for_array(answer, empty, X, model)
+    dtype = "str" if values.dtype.kind in "OU" else values.dtype
+    if values.ndim == 1:
+        return pd.Series(values, X.index, dtype, names[0])
+    return pd.DataFrame(values, X.index, names, dtype)
