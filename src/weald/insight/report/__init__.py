@@ -1,0 +1,1 @@
+"""A model's report: what was measured, its plots, and one self-contained page."""

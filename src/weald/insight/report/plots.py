@@ -1,0 +1,166 @@
+"""The report's own plots. Each draws on the given matplotlib axes, or on new ones, and returns them."""
+
+from typing import Any
+
+import numpy as np
+
+from weald.insight.canvas import BLUE, GREY, ORANGE, axes, label
+from weald.insight.report.findings import USUAL_COVERAGE, Coverage, Outcomes
+from weald.insight.wording import number_in_words
+
+_MOST_POINTS, _MOST_CLASSES, _BINS, _CLASS_LENGTH = 4000, 12, 10, 14
+_GUIDE = {"color": GREY, "linewidth": 1, "linestyle": "--"}
+
+
+def plot_predictions(outcomes: Outcomes, ax: Any = None) -> Any:
+    """Predicted against actual, on logarithmic axes for a log target."""
+    ax, name = axes(ax), label(outcomes.name)
+    actual, predicted = _sample(outcomes.truth, outcomes.predicted)
+    ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
+    ax.plot(ends, ends, **_GUIDE)
+    _scatter(ax, actual, predicted)
+    for axis in ax.xaxis, ax.yaxis:
+        _scale(axis, outcomes, ends)
+    ax.set(xlabel=f"actual {name}", ylabel=f"predicted {name}")
+    return ax
+
+
+def plot_errors(outcomes: Outcomes, ax: Any = None) -> Any:
+    """Each row's error against its prediction, which shows bias and uneven noise."""
+    ax = axes(ax)
+    actual, predicted = _sample(outcomes.truth, outcomes.predicted)
+    ax.axhline(0, **_GUIDE)
+    _scatter(ax, predicted, predicted - actual)
+    _scale(ax.xaxis, outcomes, [predicted.min(), predicted.max()])
+    ax.set(xlabel=f"predicted {label(outcomes.name)}", ylabel="predicted minus actual")
+    return ax
+
+
+def _sample(*columns: np.ndarray) -> list[np.ndarray]:
+    n_rows = len(columns[0])
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_POINTS), replace=False)
+    return [column[rows] for column in columns]
+
+
+def _scatter(ax: Any, across: np.ndarray, up: np.ndarray) -> None:
+    opacity = float(np.clip(12 / np.sqrt(len(across)), 0.2, 0.8))
+    ax.scatter(across, up, 11, BLUE, alpha=opacity, linewidths=0, rasterized=True)
+
+
+def _scale(axis: Any, outcomes: Outcomes, ends: list[float]) -> None:
+    from matplotlib import ticker
+
+    if outcomes.log_offset is None or not 0 < 4 * ends[0] < ends[1]:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        return
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    _plain_log_ticks(axis, ends[1] / ends[0])
+
+
+def _plain_log_ticks(axis: Any, ratio: float) -> None:
+    from matplotlib import ticker
+
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if ratio <= 200 else (1,)))
+    axis.set_major_formatter(lambda value, _: number_in_words(value))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _commonest(outcomes: Outcomes) -> np.ndarray:
+    """The classes to show, in their own order."""
+    totals = np.bincount(outcomes.truth, outcomes.weights, len(outcomes.labels))[: len(outcomes.labels)]
+    return np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
+
+
+def _name_ticks(axis: Any, names: list[str]) -> None:
+    crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 40
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(len(names)), names, **slant)
+
+
+def plot_confusion(outcomes: Outcomes, ax: Any = None) -> Any:
+    """Rows counted by actual and predicted class, shaded by their share of the actual class."""
+    ax, shown = axes(ax), _commonest(outcomes)
+    places = np.full(len(outcomes.labels) + 1, len(shown))
+    places[shown] = np.arange(len(shown))
+    actual, predicted = places[outcomes.truth], places[outcomes.predicted.argmax(axis=1)]
+    size = max(len(shown), actual.max() + 1, predicted.max() + 1)
+    counts = np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.pcolormesh(
+        np.arange(size), np.arange(size), shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white"
+    )
+    for row, column in zip(*np.nonzero(counts), strict=True):
+        text = f"{counts[row, column]:,}" + f"\n{shares[row, column]:.1%}" * int(size <= 4)
+        colour = "white" if shares[row, column] > 0.6 else "0.15"
+        ax.text(column, row, text, ha="center", va="center", color=colour, size=min(10, 80 / size))
+    names = [*(label(outcomes.labels[index], _CLASS_LENGTH) for index in shown), "(other)"][:size]
+    for axis in ax.xaxis, ax.yaxis:
+        _name_ticks(axis, names)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    ax.set(xlabel="predicted", ylabel="actual", ylim=(size - 0.5, -0.5))
+    return ax
+
+
+def plot_calibration(outcomes: Outcomes, ax: Any = None) -> Any:
+    """How often a class occurs against its probability: the second of two, or else the predicted one."""
+    ax, is_binary = axes(ax), len(outcomes.labels) == 2
+    chosen = 1 if is_binary else outcomes.predicted.argmax(axis=1)
+    stated, occurs = outcomes.predicted[np.arange(len(outcomes.truth)), chosen], outcomes.truth == chosen
+    bins = np.minimum((stated * _BINS).astype(int), _BINS - 1)
+    means = _group_means(bins, outcomes.weights, stated)[0]
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    _draw_shares(ax, means, *_group_means(bins, outcomes.weights, occurs), linestyle="-")
+    subject = label(outcomes.labels[1]) if is_binary else "the predicted class"
+    ax.set(xlabel=f"probability of {subject}", ylabel="share of rows in which it is right")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return ax
+
+
+def _group_means(
+    groups: np.ndarray, weights: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each group that has rows, its mean, and how many rows of equal weight it is worth."""
+    places = np.unique(groups, return_inverse=True)[1]
+    totals = np.bincount(places, weights)
+    shares = weights / totals[places]
+    return np.bincount(places, shares * values), 1 / np.bincount(places, shares**2)
+
+
+def _draw_shares(ax: Any, across: Any, shares: np.ndarray, counts: np.ndarray, linestyle: str) -> None:
+    """With Wilson's interval of two standard errors, which stays wide for a share of 0 or 1."""
+    centres = (shares * counts + 2) / (counts + 4)
+    reach = 2 * np.sqrt(counts * np.abs(shares * (1 - shares)) + 1) / (counts + 4)
+    ax.vlines(across, centres - reach, centres + reach, color=BLUE, alpha=0.45, linewidth=1.5)
+    ax.plot(across, shares, color=BLUE, marker="o", markersize=5, linestyle=linestyle)
+
+
+def plot_growth(losses: dict[int, float], loss_name: str, ax: Any = None) -> Any:
+    """The error against the number of trees."""
+    ax = axes(ax)
+    ax.plot(list(losses), list(losses.values()), color=BLUE, marker="o", markersize=4)
+    ax.set(xscale="log", xlabel="trees", ylabel=loss_name)
+    _plain_log_ticks(ax.xaxis, max(losses) / min(losses))
+    return ax
+
+
+def plot_coverage(outcomes: Outcomes, coverage: Coverage, ax: Any = None) -> Any:
+    """How often the truth is covered in each fifth of the predictions, or in each class."""
+    ax = axes(ax)
+    if outcomes.labels:
+        groups = np.where(np.isin(outcomes.truth, _commonest(outcomes)), outcomes.truth, len(outcomes.labels))
+        names = [label([*outcomes.labels, "(other)"][index], _CLASS_LENGTH) for index in np.unique(groups)]
+        ax.set_xlabel("actual class")
+    else:
+        groups = np.quantile(outcomes.predicted, [0.2, 0.4, 0.6, 0.8]).searchsorted(outcomes.predicted)
+        names = [
+            number_in_words(np.median(outcomes.predicted[groups == group]), 3) for group in np.unique(groups)
+        ]
+        ax.set_xlabel(f"fifths of the rows, by predicted {label(outcomes.name, 24)}")
+    shares, counts = _group_means(groups, outcomes.weights, coverage.covered)
+    ax.axhline(USUAL_COVERAGE, **_GUIDE | {"color": ORANGE})
+    _draw_shares(ax, range(len(names)), shares, counts, linestyle="none")
+    _name_ticks(ax.xaxis, names)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
+    ax.set(ylabel="rows covered", xlim=(-0.5, len(names) - 0.5), ylim=(min(0.7, ax.get_ylim()[0]), 1.01))
+    return ax
