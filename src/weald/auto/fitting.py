@@ -55,7 +55,10 @@ def fit_auto(blank: Model, rows: Rows, latest: np.ndarray | None, time_limit: fl
         weights=tuple(weights),
         linear=linear,
         intercept=centre + unit * outcome.intercept,
-        notes={"summary": summarise(outcome, held_out, rows, blank.link, unit)},
+        notes={
+            "summary": summarise(outcome, held_out, rows, blank.link, unit),
+            "roles": [origin.role for origin in origins],
+        },
     )
     return AutoFit(model, held_out, tuple(origins))
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.growth import grow_trees
+from weald.forest.growth import Progress, grow_trees
 from weald.forest.ranks import RankedTable, rank_table
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.tables.features import Features, shape_of, take_rows
 
-FOLDS = 6
+FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Rows:
     groups: np.ndarray | None  # Numbered from 0, without holes.
     seed: int
     threads: int
+    progress: Progress | None = None
 
     def __len__(self) -> int:
         return shape_of(self.features)[0]
@@ -83,12 +84,17 @@ class Rows:
     def n_folds(self) -> int:
         return int(self.folds.max()) + 1
 
+    @cached_property
+    def held(self) -> list[np.ndarray]:
+        """Each fold's rows."""
+        return [np.flatnonzero(self.folds == fold) for fold in range(self.n_folds)]
+
     def seeds(self, purpose: str, count: int) -> np.ndarray:
         """The first seeds of an endless list, which is a different one for each purpose."""
         return np.random.PCG64([self.seed, *purpose.encode()]).random_raw(count)
 
     def grow(self, targets: Targets, settings: Settings, seeds: np.ndarray) -> Forest:
-        trees = grow_trees(self.table, targets, settings, self.bootstrap, seeds, self.threads)
+        trees = grow_trees(self.table, targets, settings, self.bootstrap, seeds, self.threads, self.progress)
         return Forest(trees, self.level_counts, settings.criterion)
 
     def out_of_bag(self, forest: Forest) -> np.ndarray:

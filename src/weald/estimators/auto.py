@@ -1,5 +1,6 @@
 """Forests that choose their own settings."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from weald.estimators.targets import read_labels, read_numbers, read_weights, ta
 from weald.forest.settings import Targets
 from weald.forest.threads import thread_count
 from weald.model.calibration import Logistic
+from weald.model.conformal import calibrate
 from weald.model.held_out import HeldOut, Origin
 from weald.model.model import Model
 from weald.model.outputs import Identity, Link, Outputs
+from weald.progress import progress_bar
 from weald.tables.features import shape_of
 from weald.tables.schema import Schema
 
@@ -27,6 +30,7 @@ class AutoForest(Estimator):
     }
     time_limit: float | None
     random_state: Any
+    verbose: int
     categorical_features: Any
     held_out_: HeldOut
     origins_: tuple[Origin, ...]
@@ -42,19 +46,29 @@ class AutoForest(Estimator):
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
         schema, features = Schema.learn(X, self.categorical_features)
         n_rows = shape_of(features)[0]
-        outputs, link, targets = self._read_targets(y, read_weights(sample_weight, n_rows), n_rows, options)
+        weights = read_weights(sample_weight, n_rows)
+        outputs, link, targets = self._read_targets(y, weights, n_rows, options)
         if len(outputs.names) > 1:
             raise ValueError(
                 f"{type(self).__name__} fits one target, but y has {len(outputs.names)} columns. "
                 "Fit a model for each, or use a plain forest."
             )
         groups = None if options.groups is None else read_groups(options.groups, n_rows)
-        latest = None if options.time is None else latest_rows(read_times(options.time, n_rows))
+        times = None if options.time is None else read_times(options.time, n_rows)
+        latest = None if times is None else latest_rows(times)
         seed, threads = root_seed(self.random_state), thread_count(self.n_jobs)
         rows = Rows(features, schema.level_counts, targets, groups, seed, threads)
         _require_rows_to_hold_out(rows, latest)
         blank = Model(schema, outputs, (), link=link)
-        self.model_, self.held_out_, self.origins_ = fit_auto(blank, rows, latest, self.time_limit)
+        with progress_bar("Growing and judging trees", None, bool(self.verbose)) as progress:
+            model, held_out, origins = fit_auto(
+                blank, replace(rows, progress=progress), latest, self.time_limit
+            )
+        counted = replace(targets, weights=weights)  # Coverage is a share of rows, whatever classes weigh.
+        self.model_ = calibrate(
+            model, held_out, features, counted, groups=groups, times=times, n_jobs=self.n_jobs
+        )
+        self.held_out_, self.origins_ = held_out, origins
 
     def _read_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int, options: FitOptions
@@ -92,6 +106,7 @@ class AutoForestRegressor(Regressor, AutoForest):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
         categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
@@ -118,6 +133,7 @@ class AutoForestClassifier(Classifier, AutoForest):
         class_weight: Any = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
         categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
