@@ -23,21 +23,24 @@ def group_rows(job: Grouping) -> None:
 
 
 @inlined
-def _cast_votes(job: Pooling, leaves: Ints) -> None:
-    votes, voted, voted_words, targets, weights = (
-        job.votes,
-        job.voted,
-        job.voted_words,
-        job.targets,
-        job.weights,
-    )
+def _list_voters(job: Pooling, leaves: Ints) -> None:
+    """No branch depends on what is read here, so that the cache misses of all the trees overlap."""
     for tree in range(len(job.roots)):
-        node, members = job.roots[tree] + leaves[tree], job.members[tree * len(targets) :]
-        first, end, total = job.starts[node], job.starts[node + 1], job.totals[node]
+        node, members = job.roots[tree] + leaves[tree], job.members[tree * len(job.targets) :]
+        first, count = job.starts[node], job.starts[node + 1] - job.starts[node]
         # A leaf of equal targets can be enormous, and one of its rows can stand for all.
-        if targets[members[first]] == targets[members[end - 1]]:
-            end, total = first + 1, weights[members[first]]
-        for place in range(first, end):
+        is_pure = job.targets[members[first]] == job.targets[members[first + count - 1]]
+        job.firsts[tree], job.counts[tree] = tree * len(job.targets) + first, count - is_pure * (count - 1)
+        job.leaf_weights[tree] = job.totals[node]
+
+
+@inlined
+def _cast_votes(job: Pooling) -> None:
+    votes, voted, voted_words, weights = job.votes, job.voted, job.voted_words, job.weights
+    for tree in range(len(job.roots)):
+        members, count = job.members[job.firsts[tree] :], job.counts[tree]
+        total = weights[members[0]] if count == 1 else job.leaf_weights[tree]
+        for place in range(count):
             row = members[place]
             word = row >> WORD_SHIFT
             votes[row] += weights[row] / total
@@ -74,5 +77,6 @@ def _count_votes(job: Pooling, found: Floats) -> None:
 def pool(job: Pooling) -> None:
     n_trees, n_shares = len(job.roots), len(job.shares)
     for row in range(len(job.leaves) // n_trees):
-        _cast_votes(job, job.leaves[row * n_trees :])
+        _list_voters(job, job.leaves[row * n_trees :])
+        _cast_votes(job)
         _count_votes(job, job.found[row * n_shares :])

@@ -27,6 +27,9 @@ class Pooling(Struct):
     weights: Floats
     shares: Floats  # The quantiles to find, ascending.
     found: Floats  # Result: rows by quantiles.
+    firsts: Longs  # Room for one row's leaf in each tree: its part of `members`, and its weight.
+    counts: Longs
+    leaf_weights: Floats
     votes: Floats  # One for each training row. These three are all zeros before and after.
     voted: Longs  # A bit for each of `votes` that is not zero,
     voted_words: Longs  # and a bit for each of those words that is not.
