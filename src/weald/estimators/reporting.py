@@ -7,8 +7,9 @@ import numpy as np
 from weald.estimators.explaining import read_truth
 from weald.estimators.fitted import Fitted
 from weald.estimators.targets import read_weights
-from weald.insight.report.findings import Outcomes
+from weald.insight.report.outcomes import Outcomes
 from weald.insight.report.report import Context, Report, make_report
+from weald.insight.report.scoring import Scored
 from weald.tables.features import shape_of
 
 
@@ -20,6 +21,9 @@ def report_on(estimator: Fitted, X: Any, y: Any, sample_weight: Any) -> Report:
     held_out = getattr(estimator, "held_out_", None)
     # For rows in time order, this is the honest error, and the one out of bag is not.
     if held_out and held_out.kind == "latest rows" and model.was_fitted_on(features):
-        own = (np.ones(n_rows) if weights is None else weights)[held_out.rows]
-        errors.append(Outcomes.of(model, 0, held_out.scores, truth[held_out.rows], own).assess(held_out.kind))
+        scores = np.full((n_rows, model.outputs.width), np.nan)
+        scores[held_out.rows] = held_out.scores
+        errors.append(
+            Outcomes.of(model, 0, Scored.of(features, truth, weights, scores)).assess(held_out.kind)
+        )
     return make_report(model, features, truth, weights, Context(errors_at_fit=errors), estimator.n_jobs)

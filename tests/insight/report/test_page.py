@@ -19,8 +19,10 @@ def reports(homes):
     X = X[["area", "town"]].replace("Bath", MARKUP).rename(columns={"town": MARKUP})
     labels = np.where(y > 35, "plain", MARKUP)
     return {
-        "regression": weald.RandomForestRegressor(25, oob_score=True).fit(X, y.rename(MARKUP)).report(X, y),
-        "classification": weald.RandomForestClassifier(25, oob_score=True)
+        "regression": weald.RandomForestRegressor(25, oob_score=True, random_state=0)
+        .fit(X, y.rename(MARKUP))
+        .report(X, y),
+        "classification": weald.RandomForestClassifier(25, oob_score=True, random_state=0)
         .fit(X, labels)
         .report(X[1:], labels[1:]),
     }
@@ -38,7 +40,7 @@ def test_both_tasks_render_wide_and_narrow_with_no_error_and_no_request(reports,
             page.goto(path.as_uri())
             assert events == [path.as_uri()]
             widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-            assert len(widths) == 8 and min(widths) > 0
+            assert len(widths) == 5 + len(report.dependences) and min(widths) > 0
             assert MARKUP in page.inner_text("main")
             for width in 1280, 340:
                 page.set_viewport_size({"width": width, "height": 800})

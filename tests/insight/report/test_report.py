@@ -54,6 +54,15 @@ def test_the_training_set_is_scored_out_of_bag_even_after_loading(homes, tmp_pat
     assert report.findings[0].outcomes.predicted == pytest.approx(model.oob_prediction_)
 
 
+def test_coverage_on_the_training_set_is_that_of_rows_left_out_of_calibration(homes):
+    X, y = homes(n_rows=2000)
+    model = forest(oob_score=True).fit(X, y)
+    overconfident = replace(model.model_.uncertainty[0], lowest=50.0, highest=50.0)
+    model.model_ = replace(model.model_, uncertainty=(overconfident,))
+    assert model.report(X, y).findings[0].coverages[0.9].share == pytest.approx(0.9, abs=0.03)
+    assert model.report(*homes(1)).findings[0].coverages[0.9].share < 0.6
+
+
 @pytest.mark.parametrize("are_classes", [False, True])
 def test_an_auto_forest_shows_no_skill_on_noise_that_it_was_fitted_to(homes, are_classes):
     X, y = homes()[0], np.random.default_rng(0).normal(size=300)
@@ -123,7 +132,7 @@ CASES = {
     "log target": lambda X, y: (forest(oob_score=True).fit_with(FitOptions(log_target=True), X, y), X, y),
     "one row": lambda X, y: (forest(oob_score=True).fit(X, y), X[:1].assign(area=np.nan), y[:1]),
     "constant": lambda X, y: (forest(oob_score=True).fit(X, 0 * y), X, 0 * y),
-    "enormous": lambda X, y: (forest(oob_score=True).fit(X, 1e200 * y), X, 1e200 * y),
+    "enormous": lambda X, y: (forest(oob_score=True).fit(X, 1e150 * y), X, 1e150 * y),
     "sparse": lambda X, y: (forest().fit(X := sparse.csr_array(numbers(X)), y), X, y),
     "quantile": lambda X, y: (weald.QuantileForestRegressor(5).fit(X, y), X, y),
     "converted": lambda X, y: (

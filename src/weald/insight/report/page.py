@@ -10,7 +10,7 @@ from typing import Any
 from weald.extras import from_extra
 from weald.insight.conditions import printable
 from weald.insight.metrics import TITLES, figure_in_words
-from weald.insight.report.findings import USUAL_COVERAGE
+from weald.insight.report.coverage import USUAL_COVERAGE
 from weald.insight.report.report import Report
 
 with from_extra("plot"):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from weald.insight.canvas import BLUE, GREY, ORANGE, axes, label
-from weald.insight.report.findings import USUAL_COVERAGE, Coverage, Outcomes
+from weald.insight.report.coverage import USUAL_COVERAGE, Coverage
+from weald.insight.report.outcomes import Outcomes
 from weald.insight.wording import number_in_words
 
 _MOST_POINTS, _MOST_CLASSES, _BINS, _CLASS_LENGTH = 4000, 12, 10, 14

@@ -13,12 +13,13 @@ from weald.insight.dependence import Dependence, partial_dependence
 from weald.insight.importance import Importance, permutation_importance
 from weald.insight.metrics import Assessment
 from weald.insight.report import plots
-from weald.insight.report.findings import USUAL_COVERAGE, Coverage, Outcomes, measure_coverages
-from weald.insight.report.scoring import Method, Scorer
+from weald.insight.report.coverage import USUAL_COVERAGE, Coverage, measure_coverages
+from weald.insight.report.outcomes import Outcomes
+from weald.insight.report.scoring import Method, Scored, Scorer
 from weald.insight.report.tables import Table, by_importance, column_cells, column_table, worst_rows
 from weald.insight.wording import output_index
 from weald.model.model import Model
-from weald.tables.features import Features, take_rows
+from weald.tables.features import Features
 
 _DEPENDENCES, _IMPORTANCE_ROWS, _SHUFFLES = 7, 10_000, 3
 
@@ -57,7 +58,7 @@ class Report:
     context: Context
     method: Method
     n_rows: int  # Given. Those of weight 0, and training rows that every tree saw, are not scored.
-    findings: tuple[Findings, ...]  # One for each target.
+    findings: list[Findings]  # One for each target.
     importance: Importance
     dependences: dict[str, Dependence]  # On the most important columns.
     columns: Table
@@ -109,7 +110,7 @@ class Report:
     def why_no_coverage(self) -> str:
         if self.model.uncertainty is None:
             return "This model has no intervals or sets. Fit it with oob_score=True, or use an AutoForest."
-        return "Too few rows were held out at fit for a coverage of 90%."
+        return "Too few rows were held out to test a coverage of 90%."
 
     def _about(self, target: str | None) -> Findings:
         return self.findings[0 if target is None else output_index(self.model.outputs.names, target)]
@@ -124,43 +125,27 @@ def make_report(
     n_jobs: int | None,
 ) -> Report:
     """`truth` is (rows, outputs): numbers in the target's own units, or class indices."""
+    scorer = Scorer(model, features, n_jobs)
+    rows = Scored.of(features, truth, weights, scorer.whole.scores)
+    if not len(rows.truth):
+        raise ValueError("Every tree saw every row that has a weight. Give other rows, or fit more trees.")
     importance = permutation_importance(
         model, features, truth, weights, n_repeats=_SHUFFLES, max_rows=_IMPORTANCE_ROWS, n_jobs=n_jobs
     )
-    weights = np.ones(len(truth)) if weights is None else weights / weights.max()
-    scorer, findings = Scorer(model, features, n_jobs), []
-    rows = _scored_rows(scorer.whole.scores, weights)
-    if not len(rows):
-        raise ValueError(
-            "Every tree saw every row that has a weight. Report on other rows, or fit more trees."
-        )
-    scored, scores = (
-        features if len(rows) == len(truth) else take_rows(features, rows),
-        scorer.whole.scores[rows],
-    )
     heading, ids = context.ids or ("Row", np.arange(len(truth)))
-    for output in range(truth.shape[1]):
-        outcomes = Outcomes.of(model, output, scores, truth[rows], weights[rows])
-        coverages = measure_coverages(model, output, scored, scores, outcomes, n_jobs)
-        worst = worst_rows(outcomes, model.schema, scored, importance, (heading, ids[rows]))
-        findings.append(
-            Findings(outcomes, outcomes.assess(scorer.method, context.baseline), coverages, worst)
-        )
+    findings = []
+    for output, coverages in enumerate(measure_coverages(model, rows, scorer.method == "out of bag", n_jobs)):
+        outcomes = Outcomes.of(model, output, rows)
+        error = outcomes.assess(scorer.method, context.baseline)
+        worst = worst_rows(outcomes, model.schema, rows.features, importance, (heading, ids[rows.positions]))
+        findings.append(Findings(outcomes, error, coverages, worst))
     for n_trees, scores in scorer.stages():
-        rows = _scored_rows(scores, weights)
-        for output, found in enumerate(findings if len(rows) else []):
-            found.losses[n_trees] = Outcomes.of(
-                model, output, scores[rows], truth[rows], weights[rows]
-            ).loss()
+        rows = Scored.of(features, truth, weights, scores)
+        for output, found in enumerate(findings if len(rows.truth) else []):
+            found.losses[n_trees] = Outcomes.of(model, output, rows).loss()
     dependences = _dependences(model, features, importance, n_jobs)
     columns = column_table(model.schema, features, importance)
-    return Report(
-        model, context, scorer.method, len(truth), tuple(findings), importance, dependences, columns
-    )
-
-
-def _scored_rows(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(~np.isnan(scores[:, 0]) & (weights > 0))
+    return Report(model, context, scorer.method, len(truth), findings, importance, dependences, columns)
 
 
 def _dependences(

@@ -22,6 +22,34 @@ class Stage(NamedTuple):
     scores: np.ndarray  # Before the link. NaN for a row that all of some forest's trees saw.
 
 
+class Scored(NamedTuple):
+    """Rows with their true values and their scores."""
+
+    positions: np.ndarray  # In the given table, ascending.
+    features: Features
+    truth: np.ndarray  # (rows, outputs): numbers in the target's own units, or class indices.
+    weights: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(
+        cls, features: Features, truth: np.ndarray, weights: np.ndarray | None, scores: np.ndarray
+    ) -> "Scored":
+        """Those rows that have a score and a weight."""
+        weights = np.ones(len(truth)) if weights is None else weights / weights.max()
+        every_row = cls(np.arange(len(truth)), features, truth, weights, scores)
+        return every_row.take(np.flatnonzero(~np.isnan(scores[:, 0]) & (weights > 0)))
+
+    def take(self, places: np.ndarray) -> "Scored":
+        """`places` must be ascending."""
+        if len(places) == len(self.truth):
+            return self
+        features = take_rows(self.features, places)
+        return Scored(
+            self.positions[places], features, self.truth[places], self.weights[places], self.scores[places]
+        )
+
+
 class Scorer:
     """Scores the training rows out of bag, where it can, and any other rows as `predict` does."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from weald.insight.conditions import printable
 from weald.insight.importance import Importance
 from weald.insight.metrics import figure_in_words
-from weald.insight.report.findings import Outcomes
+from weald.insight.report.outcomes import Outcomes
 from weald.insight.wording import UNSEEN, cell_in_words
 from weald.tables.features import Features, column_of, compressed, take_rows
 from weald.tables.schema import Column, Schema
