@@ -88,6 +88,11 @@ def check_parameters(estimator: Any, forms: Mapping[str, tuple[Form, ...]]) -> N
             )
 
 
+def check_columns(schema: Schema) -> None:
+    if all(schema.column(index).empty for index in range(schema.n_columns)):
+        raise ValueError("X has no usable column: every cell is missing. Check how the table was read.")
+
+
 def root_seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)

@@ -10,7 +10,7 @@ from weald.estimators.base import Classifier, FitOptions, Regressor
 from weald.estimators.ensemble import Ensemble
 from weald.estimators.job import Job
 from weald.estimators.out_of_bag import OUT_OF_BAG, attributes_of, score_unseen
-from weald.estimators.parameters import FORMS, one_of, root_seed, sampling_of, settings_of
+from weald.estimators.parameters import FORMS, check_columns, one_of, root_seed, sampling_of, settings_of
 from weald.estimators.targets import (
     check_counts,
     read_labels,
@@ -62,6 +62,7 @@ class PlainForest(Ensemble):
     def _prepare(
         self, options: FitOptions, schema: Schema, features: Features, y: Any, sample_weight: Any
     ) -> Job:
+        check_columns(schema)
         n_rows = shape_of(features)[0]
         outputs, observed = self._read_targets(y, n_rows)
         link: Link
