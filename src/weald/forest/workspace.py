@@ -11,14 +11,14 @@ import numpy as np
 from weald.forest.ranks import SPARE_BYTES, RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.kernels.layouts import growing
-from weald.kernels.layouts.growing import BATCH, MOST_MARKED, PADDING
+from weald.kernels.layouts.growing import BATCH, MOST_BINS, MOST_MARKED, PADDING
 from weald.kernels.layouts.trees import Node
 from weald.kernels.native import kernel, prepare
 from weald.kernels.structs import address_of
 
 _STRIP_FRACTION = 1.5 * 2.0**52
 _CANDIDATE_CELLS = 2**19
-_CACHE_BYTES = 2**18
+_CACHE_BYTES = 2**20
 
 # The kernels that sum up a node and score its candidates, by criterion and whether planes are classes.
 _STEPS = {
@@ -130,7 +130,9 @@ class Plan:
         tree_features = min(settings.tree_features or len(self.columns), len(self.columns))
         n_planes = (self.n_classes if self.by_class else self.width) + 6
         capacity = (
-            self.size if self.by_medians else min(self.size + BATCH, max(_CANDIDATE_CELLS // n_planes, BATCH))
+            self.size
+            if self.by_medians
+            else min(self.size + BATCH, MOST_BINS, max(_CANDIDATE_CELLS // n_planes, BATCH))
         )
         self.n_planes, self.max_features = (
             n_planes,
@@ -191,7 +193,8 @@ class Plan:
                 **{name: _ints(longest) for name in ("local", "distinct", "before", "order")},
                 bitmap=np.zeros(longest + PADDING, np.int64),
             ),
-            cells=_floats(2 * max(shared["capacity"], most_levels) + 8 * (BATCH + PADDING)),
+            cells=_floats(2 * max(shared["capacity"], most_levels, n_runs) + 8 * (BATCH + PADDING)),
+            places=_ints(longest),
             level_sums=_floats(3 * most_levels),
             left=_floats(self.n_planes * shared["stride"]),
             cuts=_ints(shared["stride"]),

@@ -92,6 +92,7 @@ _ARITHMETIC = {
     "and": "and_",
     "or": "or_",
     "xor": "xor",
+    "rshift": "ashr",
 }
 for _name, _instruction in _ARITHMETIC.items():
     _define_operator(getattr(operator, f"__{_name}__"), _instruction)
@@ -289,9 +290,11 @@ def smallest(_: Any, lanes: Any) -> Any:
 
 
 @primitive
-def running_total(_: Any, lanes: Any) -> Any:
+def total_before(_: Any, lanes: Any) -> Any:
+    """In each lane, the sum of the lanes before it."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = arguments[0]
+        values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
         for step in (1, 2, 4):
             earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
             values = builder.fadd(values, earlier)

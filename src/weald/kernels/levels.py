@@ -26,7 +26,7 @@ def _sum_levels(g: Grower, n_levels: int, plane: int) -> None:
         sums[at] = 0.0
     counts, means, tallies = sums, sums[n_levels:], sums[2 * n_levels :]
     for index in range(g.n_runs):
-        fill_cells(g, g.whole.ranks, g.whole.runs[index], 0, 0, n_levels)
+        fill_cells(g, g.whole.ranks, g.whole.runs[index], n_levels)
         for level in range(n_levels):
             if not g.marked and 2 * index == g.count_plane:
                 counts[level] = cells[2 * level]

@@ -73,6 +73,7 @@ def _refine(g: Grower, column: Column) -> None:
         g.binning, part.high = False, part.high + 1  # Its top rank is a cut too, as rows lie beyond it.
         propose_best(g, column, part, task.aspect & ~COARSE)
         run(g.pick, g)
+        task.cut = min(task.cut, part.high - 1)
 
 
 @inlined

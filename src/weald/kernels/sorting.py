@@ -56,9 +56,8 @@ def renumber(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> int:
 
 
 @compiled
-def sort_stably(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> None:
-    """Fill `order` with the keys' indices from lowest to highest."""
-    count = renumber(ranker, keys, size, low, high)
+def sort_numbered(ranker: Ranker, size: int, count: int) -> None:
+    """After `renumber`, fill `order` with the keys' indices from lowest to highest."""
     local, starts, order = ranker.local, ranker.before, ranker.order
     for number in range(count + 1):
         starts[number] = 0
@@ -69,3 +68,8 @@ def sort_stably(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> N
     for j in range(size):
         order[starts[local[j]]] = j
         starts[local[j]] += 1
+
+
+@inlined
+def sort_stably(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> None:
+    sort_numbered(ranker, size, renumber(ranker, keys, size, low, high))

@@ -62,7 +62,7 @@ def _field(annotation: Any) -> Field:
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 class Struct:

@@ -18,6 +18,7 @@ from weald.kernels.structs import Bytes, Floats, Int, Ints, Kernel, Longs, Span,
 ROW_MARK = 2.0**-27
 MOST_MARKED = 2**26  # Weight and count both stay exact below this.
 BATCH = 320  # Candidates scored at a time: few enough to stay in the first-level cache.
+MOST_BINS = 2**15 - 16
 PADDING = 32  # Lanes read and write a little past the end of a list.
 
 GAPS_RIGHT, GAPS_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16
@@ -212,6 +213,7 @@ class Grower(Struct):
     ranker: Ranker
     medians: Medians
     cells: Floats  # A histogram, all zeros between uses.
+    places: Ints  # Each row's cell.
     level_sums: Floats
     binning: bool
     binned: bool
