@@ -1,5 +1,6 @@
 """Writing a file so that a failure, a kill or Ctrl-C leaves the earlier one whole."""
 
+import errno
 import os
 import stat
 import sys
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 FilePath = str | os.PathLike[str]
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -27,8 +29,13 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield stream
     else:
         check_output(name)
-        with _renamed_over(os.path.realpath(name)) as file:
-            yield file
+        try:
+            with _renamed_over(os.path.realpath(name)) as file:
+                yield file
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                error.filename = name  # A failed write names no file.
+            raise
 
 
 def check_output(output: FilePath, inputs: Iterable[FilePath] = ()) -> None:

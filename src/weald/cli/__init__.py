@@ -1,6 +1,7 @@
 """The `weald` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What a shell reports for SIGINT and SIG
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. Every failure ends as one message."""
+    usual = signal.signal(signal.SIGTERM, _exit_tidily)
     try:
         from weald.cli.app import run  # Here, so that Ctrl-C during the imports is caught too.
 
@@ -28,6 +30,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         notify(f"Error: {_explain(error)}")
         return 1
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def _exit_tidily(number: int, _: object) -> None:
+    """By an exception, so that an unfinished output is removed."""
+    sys.exit(128 + number)
 
 
 def _explain(error: Exception) -> str:

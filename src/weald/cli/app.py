@@ -7,13 +7,15 @@ import typer
 
 from weald.cli.console import show
 from weald.cli.evaluate import evaluate
+from weald.cli.explain import explain
 from weald.cli.export import export
 from weald.cli.fit import fit
 from weald.cli.inspect import inspect
 from weald.cli.options import with_option_groups
 from weald.cli.predict import predict
+from weald.cli.report import report
 
-COMMANDS = (fit, predict, evaluate, inspect, export)
+COMMANDS = (fit, predict, evaluate, inspect, explain, report, export)
 
 
 def _show_version(asked: bool) -> None:
@@ -44,5 +46,7 @@ def run(arguments: Sequence[str] | None) -> int:
     try:
         typer.main.get_command(app).main(arguments, prog_name="weald")
     except SystemExit as end:
+        if isinstance(end.__context__, BrokenPipeError):  # Typer would pass it off as a failure.
+            raise end.__context__ from None
         return int(end.code or 0)
     return 0

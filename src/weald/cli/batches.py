@@ -28,8 +28,10 @@ class Tally:
     n_rows: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
     empty: list[str] = field(default_factory=list)
+    absent_id: str | None = None
 
     def add(self, other: "Tally") -> None:
+        self.absent_id = self.absent_id or other.absent_id
         if other.n_rows:
             self.empty = (
                 list(filter(set(other.empty).__contains__, self.empty)) if self.n_rows else other.empty
@@ -40,6 +42,8 @@ class Tally:
     def report(self, path: str, strict: bool) -> None:
         if not self.n_rows:
             raise ValueError(f"{'Standard input' if path == '-' else path} has a header but no rows.")
+        if self.absent_id is not None:
+            notify(f"There is no id column {self.absent_id!r}. Predictions are in the order of the rows.")
         findings = []
         if self.unseen:
             places = [f"{name} ({count:,})" for name, count in self.unseen.most_common()]

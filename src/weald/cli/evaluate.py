@@ -12,11 +12,11 @@ from weald.cli.console import counted, listed, notify, show, show_json
 from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads
 from weald.cli.record import Record
 from weald.cli.summary import error_lines, error_summary, task_of
-from weald.cli.targets import check_numbers, class_indices, digest_of, plain_target
+from weald.cli.targets import known_truth, known_weights, plain_target, target_kind
 from weald.insight.metrics import assess, baseline_of
 from weald.model.file import load_model
 from weald.model.model import Model
-from weald.tables.features import Features
+from weald.tables.features import Features, take_rows
 from weald.tables.names import match_names
 
 
@@ -40,19 +40,18 @@ def evaluate(
     target = model.outputs.names[output] if target is None else target
     weight_name = record.weight if weight is None else weight
     weighing = {} if weight_name is None else {weight_name: "number"}
-    extra = weighing | {target: _target_kind(model, output)}
+    extra = weighing | {target: target_kind(model, output)}
     batches = model_batches(model, data, reading, strict, extra, optional=weighing if weight is None else ())
-    known, predicted = _gather(batches, model, output, threads)
+    known, predicted, is_training = _gather(batches, model, target, output, threads)
 
     observed = plain_target(known.get_column(target))
     used = observed.is_not_null()
     if not used.any():
         raise ValueError(f"{data} has no row with a value for {target!r}.")
-    truth, predicted = _truth(model, output, observed), predicted[used.to_numpy()]
-    weights = _weights(known, weight_name, used)
+    truth, predicted = known_truth(model, output, observed), predicted[used.to_numpy()]
+    weights = known_weights(known, weight_name, used)
     n_classes = 0 if predicted.ndim == 1 else predicted.shape[1]
     baseline = np.array(record.baseline) if record.baseline else baseline_of(truth, n_classes, weights)
-    is_training = digest_of(truth) == record.target_digest
     error = error_summary(
         assess("training rows" if is_training else "given rows", truth, predicted, baseline, weights),
         model.outputs.classes[output].tolist() if n_classes else [],
@@ -70,24 +69,21 @@ def evaluate(
 
 
 def _gather(
-    batches: Iterable[Batch], model: Model, output: int, threads: int | None
-) -> tuple[pl.DataFrame, np.ndarray]:
-    """The extra columns that the file has, and every row's prediction."""
-    known, predicted = [], []
+    batches: Iterable[Batch], model: Model, target: str, output: int, threads: int | None
+) -> tuple[pl.DataFrame, np.ndarray, bool]:
+    """The extra columns that the file has, every row's prediction, and whether the model was fitted on it."""
+    known, predicted, labelled = [], [], []
+    n_left = model.lineage.n_rows if model.lineage else -1
     for table, features, _ in batches:
         known.append(table)
         predicted.append(_predicted(model, output, features, threads))
-    return pl.concat(known, how="vertical_relaxed"), np.concatenate(predicted)
-
-
-def _weights(known: pl.DataFrame, name: str | None, used: pl.Series) -> np.ndarray | None:
-    if name is None:
-        return None
-    if name not in known.columns:
-        notify(f"There is no weight column {name!r}, so all rows count alike.")
-        return None
-    check_numbers(known.get_column(name), used, "a weight", signed=False)
-    return known.get_column(name).filter(used).cast(pl.Float64).to_numpy()
+        rows = plain_target(table[target]).is_not_null().arg_true().to_numpy()
+        n_left -= len(rows)
+        if n_left >= 0:
+            taken = take_rows(features, rows)
+            labelled.append(np.column_stack(taken) if isinstance(taken, list) else taken)
+    is_training = n_left == 0 and model.was_fitted_on(np.concatenate(labelled))
+    return pl.concat(known, how="vertical_relaxed"), np.concatenate(predicted), is_training
 
 
 def _output_index(model: Model, target: str | None) -> int:
@@ -99,28 +95,7 @@ def _output_index(model: Model, target: str | None) -> int:
     return match_names([target], names)[0]
 
 
-def _target_kind(model: Model, output: int) -> str:
-    if not model.outputs.classes:
-        return "number"
-    kind = model.outputs.classes[output].dtype.kind
-    return "boolean" if kind == "b" else "number" if kind in "iuf" else "category"
-
-
 def _predicted(model: Model, output: int, features: Features, threads: int | None) -> np.ndarray:
     if model.outputs.classes:
         return model.probabilities(features, threads)[output]
     return model.predict(features, threads).reshape(-1, len(model.outputs.names))[:, output]
-
-
-def _truth(model: Model, output: int, observed: pl.Series) -> np.ndarray:
-    if not model.outputs.classes:
-        check_numbers(observed, observed.is_not_null(), "a regression target", signed=True)
-        return observed.drop_nulls().cast(pl.Float64).to_numpy()
-    labels, classes = observed.drop_nulls(), model.outputs.classes[output]
-    indices = class_indices(labels, classes)
-    if len(unknown := labels.filter(indices == len(classes))):
-        notify(
-            f"Labels not seen at fit count as wrong, in {counted(len(unknown), 'row')}: "
-            f"{listed(unknown.unique(maintain_order=True).to_list())}."
-        )
-    return indices

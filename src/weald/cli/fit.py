@@ -10,12 +10,15 @@ from weald.auto.diagnostics import diagnose
 from weald.cli.console import show, show_json
 from weald.cli.errors import Judge, holdout_rows
 from weald.cli.forests import Growth, grow
-from weald.cli.options import AsJson, DataPath, Reading
+from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option
 from weald.cli.record import Record
 from weald.cli.summary import summarise, summary_lines
-from weald.cli.targets import digest_of, truth_of
+from weald.cli.targets import truth_of
 from weald.cli.training import Columns, Training, read_training
+from weald.insight.importance import permutation_importance
 from weald.insight.metrics import baseline_of
+
+_IMPORTANCE_ROWS = 2000
 
 
 def fit(
@@ -29,17 +32,31 @@ def fit(
         typer.Option(metavar="SHARE", help="Also measure the error of a fit without this share of the rows."),
     ] = None,
     as_json: AsJson = False,
+    scheduler: Scheduler = None,
+    max_rows_per_tree: Annotated[
+        int | None, option("Cluster", "N", "Default: what a worker can hold.", min=2)
+    ] = None,
 ) -> None:
     """Fit a forest to a table, report its error and save it."""
     check_output(output, [data])
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout must be a share between 0 and 1, such as 0.2, not {holdout:g}.")
-    training = read_training(data, columns, reading.options, growth.implied_tasks)
-    estimator = _fitted(training, growth, holdout)
+    if scheduler is not None:
+        from weald.cli.cluster import fit_on_cluster  # An optional extra.
+
+        estimator = fit_on_cluster(
+            scheduler, data, output, columns, growth, reading, holdout, max_rows_per_tree
+        )
+    elif max_rows_per_tree is not None:
+        raise ValueError("--max-rows-per-tree needs --scheduler.")
+    else:
+        estimator = _fitted(
+            read_training(data, columns, reading.options, growth.implied_tasks), growth, holdout
+        )
     model = estimator.model_
     estimator.save(output)
 
-    summary, stream = summarise(model, growth.threads), sys.stderr if output == "-" else sys.stdout
+    summary, stream = summarise(model), sys.stderr if output == "-" else sys.stdout
     if as_json:
         show_json(summary, stream)
     else:
@@ -64,6 +81,16 @@ def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
     time_order = found.time_column if training.times is None else None
     if time_order is not None:
         errors += judge.unasked_later_error(time_order)
+    importance = permutation_importance(
+        model,
+        features,
+        truth,
+        training.weights,
+        n_repeats=1,
+        max_rows=_IMPORTANCE_ROWS,
+        seed=growth.seed,
+        n_jobs=growth.threads,
+    )
 
     Record(
         forest=growth.kind,
@@ -75,9 +102,10 @@ def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
         time=training.name_of("time"),
         rows=len(truth),
         rows_without_target=training.rows_without_target,
-        target_digest=digest_of(truth),
         baseline=baseline_of(truth, sum(model.outputs.n_classes), training.weights).ravel().tolist(),
         errors=errors,
+        importances={name: value for name, value, _ in importance.top()},
+        importance_measure=f"{importance.measure} when shuffled, {importance.method}",
         row_ids=[name for name in found.row_ids if name != training.name_of("time")],
         leaks=dict(found.leaks),
         time_order=time_order,

@@ -88,34 +88,33 @@ def grow(training: Training, growth: Growth, is_final: bool) -> Any:
     """Rows are drawn uniformly and weights go into the sums, so that every row is sometimes out of bag."""
     from weald.estimators.base import FitOptions
 
-    estimator = getattr(weald, _ESTIMATORS[growth.kind][training.task])()
-    accepted = estimator.get_params()
-    for name, (parameter, value) in _chosen_parameters(growth, training).items():
-        if value is not None:
-            if parameter not in accepted:
-                raise ValueError(f"--forest {growth.kind} has no use for {name}. Leave it out.")
-            estimator.set_params(**{parameter: value})
-    usual = {"bootstrap": True, "oob_score": is_final, "verbose": int(is_watched())}
-    estimator.set_params(**{name: value for name, value in usual.items() if name in accepted})
+    estimator = new_estimator(growth, training.task, training.target, training.categorical, is_final)
     time = training.times if growth.kind == "auto" else None
     options = FitOptions(log_target=training.log_target, weigh_sums=True, groups=training.groups, time=time)
-    estimator.set_params(categorical_features=training.categorical or None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # The summary counts the rows.
         return estimator.fit_with(options, training.features, training.target, training.weights)
 
 
-def _chosen_parameters(growth: Growth, training: Training) -> dict[str, tuple[str, Any]]:
-    return {
-        "--time-limit": ("time_limit", growth.time_limit),
-        "--trees": ("n_estimators", growth.trees),
-        "--max-depth": ("max_depth", growth.max_depth),
-        "--min-leaf": ("min_samples_leaf", growth.min_leaf),
-        "--max-features": ("max_features", _feature_count(growth.max_features)),
-        "--class-weight": ("class_weight", _class_weight(growth.class_weight, training.target)),
-        "--seed": ("random_state", growth.seed),
-        "--threads": ("n_jobs", growth.threads),
+def new_estimator(
+    growth: Growth, task: Task, target: pl.Series, categorical: list[str], is_final: bool
+) -> Any:
+    """Only a final forest is scored out of bag. The `target` gives --class-weight its labels."""
+    estimator = getattr(weald, _ESTIMATORS[growth.kind][task])()
+    usual = {"bootstrap": True, "oob_score": is_final, "verbose": int(is_watched())}
+    estimator.set_params(**{name: usual[name] for name in usual.keys() & estimator.get_params()})
+    chosen = {
+        "time_limit": growth.time_limit,
+        "n_estimators": growth.trees,
+        "max_depth": growth.max_depth,
+        "min_samples_leaf": growth.min_leaf,
+        "max_features": _feature_count(growth.max_features),
+        "class_weight": _class_weight(growth.class_weight, target),
+        "categorical_features": categorical or None,
+        "random_state": growth.seed,
+        "n_jobs": growth.threads,
     }
+    return estimator.set_params(**{name: value for name, value in chosen.items() if value is not None})
 
 
 def _feature_count(text: str | None) -> str | float | None:

@@ -24,9 +24,9 @@ def inspect(
     if tree is not None:
         show(_tree_lines(model, tree))
     elif as_json:
-        show_json(summarise(model, None))
+        show_json(summarise(model))
     else:
-        show(summary_lines(summarise(model, None)))
+        show(summary_lines(summarise(model)))
 
 
 def _tree_lines(model: Model, index: int) -> list[str]:

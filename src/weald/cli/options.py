@@ -30,6 +30,10 @@ DataPath = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every usable core.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Make unseen levels and newly empty columns errors.")]
+Scheduler = Annotated[
+    str | None,
+    option("Cluster", "ADDRESS", "A Dask scheduler, or local. DATA may then be a folder or a quoted glob."),
+]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,8 +13,8 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.batches import Tally, model_batches
-from weald.cli.console import is_watched, notify
-from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads
+from weald.cli.console import is_watched
+from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads
 from weald.cli.record import Record
 from weald.model.file import load_model
 from weald.model.model import Model
@@ -98,14 +99,17 @@ def predictions(
     strict: bool,
     threads: int | None,
     tally: Tally | None = None,
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame, None, None]:
     """What to write for one file, a batch at a time. Only an `id` that was asked for must be there."""
     id_name = Record.of(model).id if id is None else id
     extra = {} if id_name is None else {id_name: "text"}
-    for batch in model_batches(model, path, reading, strict, extra, extra if id is None else (), tally):
-        if extra and not batch.table.width and not batch.first_row:
-            notify(f"There is no id column {id_name!r}. Predictions are in the order of the rows.")
+    own = Tally() if tally is None else tally
+    for batch in model_batches(model, path, reading, strict, extra, extra if id is None else (), own):
+        if not batch.table.width:
+            own.absent_id = id_name
         yield _joined([*batch.table.iter_columns(), *answers.columns(model, batch.features, threads)])
+    if tally is None:
+        own.report(path, strict)
 
 
 def predict(
@@ -121,23 +125,27 @@ def predict(
     ] = None,
     strict: Strict = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a prediction for each row of a table."""
     check_output(output, [model_path, data])
     model = load_model(model_path)
     answers.check(model)
     shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-    write_table(
-        _with_progress(predictions(model, data, answers, reading, id, strict, threads), shown), output
-    )
+    if scheduler is None:
+        tables = predictions(model, data, answers, reading, id, strict, threads)
+    else:
+        from weald.cli.cluster import predictions_on_cluster  # An optional extra.
+
+        tables = predictions_on_cluster(scheduler, model, data, output, answers, reading, id, strict, threads)
+    with closing(tables), progress_bar("Predicting rows", None, shown) as advance:
+        write_table(_counted(tables, advance) if advance else tables, output)
 
 
-def _with_progress(tables: Iterator[pl.DataFrame], shown: bool) -> Iterator[pl.DataFrame]:
-    with progress_bar("Predicting rows", None, shown) as advance:
-        for table in tables:
-            yield table
-            if advance:
-                advance(table.height)
+def _counted(tables: Iterator[pl.DataFrame], advance: Callable[[int], None]) -> Iterator[pl.DataFrame]:
+    for table in tables:
+        yield table
+        advance(table.height)
 
 
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:

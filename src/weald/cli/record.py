@@ -24,9 +24,10 @@ class Record:
     time: str | None = None
     rows: int | None = None
     rows_without_target: int = 0
-    target_digest: str | None = None  # Recognises the training rows when they come back.
     baseline: list[float] = field(default_factory=list)  # The target's mean, or the classes' shares.
     errors: list[Assessment] = field(default_factory=list)
+    importances: dict[str, float] = field(default_factory=dict)  # By permutation, the highest first.
+    importance_measure: str | None = None
     row_ids: list[str] = field(default_factory=list)
     leaks: dict[str, float] = field(default_factory=dict)  # The share of the target that each explains alone.
     time_order: str | None = None  # A date column that the rows follow, if --time was not given.
@@ -84,6 +85,7 @@ def _assessments(saved: Any) -> list[Assessment]:
 _READERS: dict[str, Any] = {
     "baseline": _numbers,
     "row_ids": _names,
+    "importances": _named_numbers,
     "leaks": _named_numbers,
     "errors": _assessments,
     "file_format": FileFormat.from_json,

@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.cli.console import aligned, counted, listed
 from weald.cli.record import Record
-from weald.insight.metrics import TITLES, Assessment
+from weald.insight.metrics import TITLES, Assessment, figure_in_words
 from weald.model.model import Model
 from weald.model.outputs import Exp
 
@@ -24,8 +24,8 @@ def task_of(model: Model) -> str:
     return "classification" if model.outputs.classes else "regression"
 
 
-def summarise(model: Model, threads: int | None) -> Summary:
-    record, schema, importances = Record.of(model), model.schema, model.importances(threads)
+def summarise(model: Model) -> Summary:
+    record, schema = Record.of(model), model.schema
     classes = [labels.tolist() for labels in model.outputs.classes]
     several = len(model.outputs.names) > 1
     return {
@@ -44,6 +44,7 @@ def summarise(model: Model, threads: int | None) -> Summary:
         "forest_reason": record.forest_reason,
         "search": model.notes.get("summary"),
         "trees": sum(len(forest.trees) for forest in model.forests),
+        "rows_per_tree": _rows_per_tree(model.notes.get("dask")),
         "errors": [error_summary(error, classes[0] if classes else []) for error in record.errors],
         "row_ids": record.row_ids,
         "leaks": record.leaks,
@@ -56,11 +57,21 @@ def summarise(model: Model, threads: int | None) -> Summary:
             }
             for column in map(schema.column, range(schema.n_columns))
         ],
-        "importances": {
-            schema.names[index]: float(importances[index])
-            for index in np.argsort(-importances, kind="stable").tolist()
-        },
+        "importance_measure": record.importance_measure or "share of the decrease in impurity",
+        "importances": record.importances or _impurity_shares(model),
     }
+
+
+def _rows_per_tree(note: Any) -> int | None:
+    """Of a fit on a cluster."""
+    count = note.get("rows_per_tree") if isinstance(note, dict) else None
+    return count if isinstance(count, int) else None
+
+
+def _impurity_shares(model: Model) -> dict[str, float]:
+    """All that a model saved from Python can tell without its rows."""
+    shares = model.importances()
+    return {model.schema.names[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable").tolist()}
 
 
 def error_summary(error: Assessment, labels: list[Any]) -> dict[str, Any]:
@@ -76,8 +87,8 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield from ["", *error_lines(error, summary["task"])]
     top = [(name, share) for name, share in list(summary["importances"].items())[:_TOP_FEATURES] if share > 0]
     if top:
-        bars = [(name, f"{share:.1%}", "#" * round(_BAR_LENGTH * share / top[0][1])) for name, share in top]
-        yield from ["", "Top features, by share of the decrease in impurity", *aligned(bars, "<><")]
+        bars = [(name, f"{share:.3f}", "#" * round(_BAR_LENGTH * share / top[0][1])) for name, share in top]
+        yield from ["", f"Top features, by {summary['importance_measure']}", *aligned(bars, "<><")]
     if doubts := list(_doubts(summary)):
         yield from ["", "Check", *(f"  {doubt}" for doubt in doubts)]
 
@@ -104,7 +115,7 @@ def error_lines(error: dict[str, Any], task: str) -> list[str]:
         return [f"Error, {error['method']}: no row could be scored. Use more rows or more trees."]
     header = ("", "Model", "Always the mean" if task == "regression" else "Always the majority")
     rows = [
-        (TITLES[name], _figure(name, value), _figure(name, error["baseline"].get(name)))
+        (TITLES[name], figure_in_words(name, value), figure_in_words(name, error["baseline"].get(name)))
         for name, value in error["model"].items()
         if name != "threshold"
     ]
@@ -120,14 +131,6 @@ def error_lines(error: dict[str, Any], task: str) -> list[str]:
     return lines
 
 
-def _figure(name: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    if name not in ("mae", "rmse"):  # Only these have the target's units, and so any size.
-        return f"{value:z.4f}"
-    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.4g}"
-
-
 def _overview(summary: Summary) -> Iterator[str]:
     target, reason = summary["target"], summary["task_reason"]
     yield f"Task:    {summary['task']}" + (f" ({reason})" if reason else "")
@@ -140,6 +143,7 @@ def _overview(summary: Summary) -> Iterator[str]:
         left_out = f" ({counted(lacking, 'row')} with no target left out)" if lacking else ""
         yield f"Rows:    {summary['rows']:,}{left_out}"
     forest = ", ".join(filter(None, [summary["forest"], counted(summary["trees"], "tree")]))
+    forest += f", {summary['rows_per_tree']:,} rows each" if summary["rows_per_tree"] else ""
     yield f"Forest:  {forest}" + (f" ({summary['forest_reason']})" if summary["forest_reason"] else "")
 
 

@@ -1,12 +1,11 @@
 """The target and weight columns: which task they ask for, and their values as numbers."""
 
-import hashlib
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from weald.cli.console import counted
+from weald.cli.console import counted, listed, notify
 from weald.model.model import Model
 from weald.tables.levels import LevelCodes, level_of
 
@@ -75,7 +74,7 @@ def truth_of(target: pl.Series, model: Model) -> np.ndarray:
     return class_indices(target, model.outputs.classes[0]) if model.outputs.classes else target.to_numpy()
 
 
-def check_numbers(column: pl.Series, used: pl.Series, role: str, signed: bool) -> None:
+def check_numbers(column: pl.Series, used: pl.Series, role: str, signed: bool, first_row: int = 0) -> None:
     """Refuse, among the `used` rows, anything but finite numbers."""
     wanted = "a finite number" if signed else "a finite number that is not negative"
     numbers = column.cast(pl.Float64, strict=False)
@@ -84,12 +83,39 @@ def check_numbers(column: pl.Series, used: pl.Series, role: str, signed: bool) -
         row = bad.arg_true()[0]
         found = "nothing" if column[row] is None else repr(column[row])
         raise ValueError(
-            f"Column {column.name!r} holds {found} in row {row + 1:,} of the data, "
+            f"Column {column.name!r} holds {found} in row {first_row + row + 1:,} of the data, "
             f"but {role} must be {wanted}."
         )
     if column.dtype == pl.String:
         raise ValueError(f"Column {column.name!r} was read as labels, but {role} must be {wanted}.")
 
 
-def digest_of(truth: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(truth, "<f8").data).hexdigest()[:16]
+def target_kind(model: Model, output: int) -> str:
+    if not model.outputs.classes:
+        return "number"
+    kind = model.outputs.classes[output].dtype.kind
+    return "boolean" if kind == "b" else "number" if kind in "iuf" else "category"
+
+
+def known_truth(model: Model, output: int, observed: pl.Series) -> np.ndarray:
+    if not model.outputs.classes:
+        check_numbers(observed, observed.is_not_null(), "a regression target", signed=True)
+        return observed.drop_nulls().cast(pl.Float64).to_numpy()
+    labels, classes = observed.drop_nulls(), model.outputs.classes[output]
+    indices = class_indices(labels, classes)
+    if len(unknown := labels.filter(indices == len(classes))):
+        notify(
+            f"Labels not seen at fit count as wrong, in {counted(len(unknown), 'row')}: "
+            f"{listed(unknown.unique(maintain_order=True).to_list())}."
+        )
+    return indices
+
+
+def known_weights(known: pl.DataFrame, name: str | None, used: pl.Series) -> np.ndarray | None:
+    if name is None:
+        return None
+    if name not in known.columns:
+        notify(f"There is no weight column {name!r}, so all rows count alike.")
+        return None
+    check_numbers(known.get_column(name), used, "a weight", signed=False)
+    return known.get_column(name).filter(used).cast(pl.Float64).to_numpy()

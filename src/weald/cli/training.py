@@ -13,6 +13,7 @@ from weald.cli.options import option, split_list
 from weald.cli.targets import Task, as_labels, check_numbers, infer_task, plain_target
 from weald.tables.cells import fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
+from weald.tables.files.dates import parse_iso_dates
 from weald.tables.names import match_names
 
 _Name = str | None
@@ -85,11 +86,13 @@ class Training:
 
 def read_training(path: str, columns: Columns, options: ReadOptions, implied: dict[str, Task]) -> Training:
     """`implied` has the task that each other option given would need."""
-    table, file_format = _read(path, columns, options)
+    table, file_format = read_columns(path, columns, options)
+    if columns.time is not None:
+        table = table.with_columns(_as_times(table.to_series(*match_names([columns.time], table.columns))))
     roles = {
         role: table.to_series(*match_names([name], table.columns)) for role, name in columns.roles.items()
     }
-    features = _features(table, roles, columns)
+    features = feature_columns(table, roles, columns)
     if not features.width:
         raise ValueError(f"{path} has no column left to predict {columns.target!r} from.")
     target = plain_target(roles["target"])
@@ -97,8 +100,8 @@ def read_training(path: str, columns: Columns, options: ReadOptions, implied: di
     if not used.any():
         raise ValueError(f"{path} has no row with a value for {target.name!r}.")
 
-    categorical = _among(split_list(columns.categorical), table.columns)
-    task, reason = _asked_task(columns, implied) or infer_task(target.drop_nulls())
+    categorical = among(split_list(columns.categorical), table.columns)
+    task, reason = asked_task(columns, implied) or infer_task(target.drop_nulls())
     if task == "regression":
         role = "a log target" if columns.log_target else "a regression target"
         check_numbers(target, used, role, signed=not columns.log_target)
@@ -120,7 +123,9 @@ def read_training(path: str, columns: Columns, options: ReadOptions, implied: di
     )
 
 
-def _read(path: str, columns: Columns, options: ReadOptions) -> tuple[pl.DataFrame, FileFormat]:
+def read_columns(
+    path: str, columns: Columns, options: ReadOptions, head_bytes: int | None = None
+) -> tuple[pl.DataFrame, FileFormat]:
     features, roles = split_list(columns.features), columns.roles
     _refuse_rival_claims(columns)
     needed = set(map(fold, roles.values()))
@@ -132,6 +137,7 @@ def _read(path: str, columns: Columns, options: ReadOptions) -> tuple[pl.DataFra
         categorical=split_list(columns.categorical),
         verbatim=[] if columns.id is None or columns.id == columns.time else [columns.id],
         target=columns.target,
+        head_bytes=head_bytes,
     )
 
 
@@ -146,34 +152,43 @@ def _refuse_rival_claims(columns: Columns) -> None:
         options_of[name].append(role)
 
 
-def _features(table: pl.DataFrame, roles: dict[str, pl.Series], columns: Columns) -> pl.DataFrame:
+def feature_columns(table: pl.DataFrame, roles: dict[str, pl.Series], columns: Columns) -> pl.DataFrame:
     """The time is a feature like any other column. A group is one only if --features names it."""
     left_out = {column.name for role, column in roles.items() if role != "time"}
     if columns.features is None:
-        left_out.update(_among(split_list(columns.ignore), [column.name for column in roles.values()]))
+        left_out.update(among(split_list(columns.ignore), [column.name for column in roles.values()]))
     else:
-        left_out = set(table.columns).difference(_among(split_list(columns.features), table.columns))
+        left_out = set(table.columns).difference(among(split_list(columns.features), table.columns))
     left_out.add(roles["target"].name)
     return pl.DataFrame([column for column in table.iter_columns() if column.name not in left_out])
 
 
+def _as_times(column: pl.Series) -> pl.Series:
+    """Parquet often holds dates as text."""
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return column.fill_nan(None) if column.dtype.is_float() else column
+    if (dates := parse_iso_dates(column.cast(pl.String))) is None:
+        raise ValueError(
+            f"--time needs dates or numbers, but column {column.name!r} holds {column.first()!r}."
+        )
+    return dates
+
+
 def _check_times(times: pl.Series, used: pl.Series) -> None:
-    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
-        raise ValueError(f"--time needs dates or numbers, but column {times.name!r} holds {times[0]!r}.")
-    if (gaps := (times.fill_nan(None) if times.dtype.is_float() else times).is_null() & used).any():
+    if (gaps := times.is_null() & used).any():
         raise ValueError(
             f"Column {times.name!r} holds nothing in row {gaps.arg_true()[0] + 1:,} of the data, "
             "but --time needs a value in every row."
         )
 
 
-def _among(names: Sequence[str], header: list[str]) -> list[str]:
+def among(names: Sequence[str], header: list[str]) -> list[str]:
     """The file's spelling of those names that were read."""
     present = set(map(fold, header))
     return [header[i] for i in match_names([name for name in names if fold(name) in present], header)]
 
 
-def _asked_task(columns: Columns, implied: dict[str, Task]) -> tuple[Task, str] | None:
+def asked_task(columns: Columns, implied: dict[str, Task]) -> tuple[Task, str] | None:
     asked: dict[str, Task] = {f"--task {columns.task}": columns.task} if columns.task else {}
     asked |= {"--log-target": "regression"} if columns.log_target else {}
     asked |= implied

@@ -37,6 +37,14 @@ class Assessment:
     rare_class: int | None = None  # Of two imbalanced classes, the one that PR-AUC and F1 describe.
 
 
+def figure_in_words(name: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    if name not in ("mae", "rmse"):  # Only these have the target's units, and so any size.
+        return f"{value:z.4f}"
+    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:#.4g}".rstrip(".")
+
+
 def baseline_of(truth: np.ndarray, n_classes: int = 0, weights: np.ndarray | None = None) -> np.ndarray:
     """The mean, or each class's share: one row of `predicted`."""
     if not n_classes:

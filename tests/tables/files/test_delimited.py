@@ -117,3 +117,18 @@ def test_a_clean_file_on_standard_input_needs_no_heavy_library():
     )
     output = subprocess.check_output([sys.executable, "-c", script], input=gzip.compress(b"a,b\n1,x\n"))
     assert output.strip() == b"[(1, 'x')] set()"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [("cp1252", ["Tromsø", "€12"]), ("cp1251", ["Москва", "Казань"]), ("cp932", ["東京", "さいたま"])],
+)
+def test_a_code_page_is_recognised_and_announced(saved, caplog, encoding, towns):
+    table = read_table(saved("n,town\n" + "".join(f"{n},{towns[n % 2]}\n" for n in range(200)), encoding))
+    assert table["town"][:2].to_list() == towns
+    assert f"as in '{towns[0]}'. If that is wrong, give --encoding" in caplog.text
+
+
+def test_a_wide_file_is_read_in_larger_blocks(saved, small_blocks):
+    table = pl.DataFrame({f"c{i}": [i, None, 0.5] if i % 2 else [1, 2, 3] for i in range(4100)}, strict=False)
+    assert read_table(saved(table.write_csv())).equals(table)

@@ -2,6 +2,7 @@ import gzip
 from datetime import date
 
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 
@@ -57,3 +58,33 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path):
         book.add_worksheet("Read me").write_column(0, 0, ["Sales", "See the next sheet"])
         TABLE.write_excel(book, "Data")
     assert read_table(tmp_path / "book.xlsx").equals(TABLE)
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_an_arrow_stream_is_read_as_it_arrives(saved, small_blocks, compression):
+    table = pa.table({"x": range(90), "town": pa.array(["a", "b", "c"] * 30).dictionary_encode()})
+    path = saved(b"")
+    with pa.ipc.new_stream(
+        path, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
+    ) as file:
+        file.write_table(table, max_chunksize=20)
+    kinds = {"x": "number", "town": "category"}
+    assert pl.concat(read_batches(path, kinds)).to_dicts() == table.to_pylist()
+    batches = read_batches(saved(path.read_bytes()[:-30]), kinds)
+    assert next(batches)["x"][0] == 0
+    with pytest.raises(ValueError, match="cut short"):
+        list(batches)
+
+
+def test_a_serial_number_is_a_date_where_dates_are_expected(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["mixed", date(2024, 1, 30), 45322, date(2024, 2, 1)])
+        sheet.write_column(0, 1, ["serial", 45321, 45322, 45323])
+        sheet.write_column(0, 2, ["year", 2024, 2024, 2024])
+    days = [date(2024, 1, 30), date(2024, 1, 31), date(2024, 2, 1)]
+    table = read_table(tmp_path / "t")
+    assert (table["mixed"].to_list(), table["serial"][0]) == (days, 45321)
+    assert next(read_batches(tmp_path / "t", {"serial": "date"}))["serial"].to_list() == days
+    with pytest.raises(ValueError, match="'2024' is not a date"):
+        next(read_batches(tmp_path / "t", {"year": "date"}))

@@ -159,3 +159,11 @@ def test_a_wrong_option_is_named(column, option):
 
 def test_a_column_name_is_never_a_pattern(saved):
     assert read_table(saved("^a$;*\n1,5;x\n")).to_dict(as_series=False) == {"^a$": [1.5], "*": ["x"]}
+
+
+def test_spellings_of_one_level_merge_aloud_unless_case_has_meaning(column, caplog):
+    towns = ["Leeds", "LEEDS", "Leeds", "New York", "New York", "new  york"]
+    assert set(read_table(column(*towns))["x"]) == {"Leeds", "New York"}
+    assert "'LEEDS' is read as 'Leeds'" in caplog.text
+    assert read_table(column(*towns), categorical=["x"])["x"].to_list() == towns
+    assert read_table(column("AA", "Aa", "aa"))["x"].n_unique() == 3

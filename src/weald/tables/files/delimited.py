@@ -25,7 +25,7 @@ from weald.tables.files.layout import (
 from weald.tables.files.options import SEPARATORS
 from weald.tables.files.source import Decoding, Source
 
-_BINARY_SAMPLE = 256  # bytes
+_BINARY_SAMPLE = 64  # bytes
 _SAMPLE_CELLS = 100_000
 _FEWEST_SAMPLE_ROWS = 5
 _COLUMNS_PER_BLOCK = 4000  # Each column of each block has a fixed cost, so wider files get larger blocks.
@@ -48,7 +48,7 @@ class DelimitedFile:
         self.name = source.name
         chunks = decoding.utf8_chunks(source, block_size)
         start = self._next_chunk(chunks, 1) or b""
-        if b"\0" in start[:_BINARY_SAMPLE]:
+        if start.count(b"\0", 0, _BINARY_SAMPLE) > 2:  # One or two can be an export's padding.
             raise ValueError(
                 f"{self.name} is not a table that weald reads. If it is text, name its --encoding."
             )

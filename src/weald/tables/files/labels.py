@@ -1,8 +1,10 @@
 """Text cells to labels that are spelled one way."""
 
+import logging
+
 import polars as pl
 
-from weald.tables.cells import MISSING_TEXT
+from weald.tables.cells import MISSING_TEXT, show
 
 _LONGEST_CODE = 2
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
@@ -17,12 +19,20 @@ def tidy_levels(raw: pl.Series) -> pl.Series:
     return raw.replace(levels.filter(changed), tidy.filter(changed)) if changed.any() else raw
 
 
-def merge_spellings(labels: pl.Series) -> pl.Series:
+def merge_spellings(labels: pl.Series, name: str) -> pl.Series:
     """Labels that differ only in case or spacing, as people type them, take their commonest spelling."""
     if not _keys(labels.unique()).is_duplicated().any():
         return labels
     changes = usual_spellings(labels.alias("label").value_counts())
-    return labels.replace(changes) if changes else labels
+    if not changes:
+        return labels
+    label, usual = map(show, next(iter(changes.items())))
+    others = f", and {len(changes) - 1:,} more spellings likewise" if len(changes) > 1 else ""
+    logging.getLogger("weald").warning(
+        f"Column {name!r}: {label} is read as {usual}{others}. "
+        "To keep them apart, name it with --categorical."
+    )
+    return labels.replace(changes)
 
 
 def usual_spellings(counts: pl.DataFrame) -> dict[str, str]:
@@ -38,7 +48,7 @@ def usual_spellings(counts: pl.DataFrame) -> dict[str, str]:
 
 
 def _keys(levels: pl.Series) -> pl.Series:
-    return levels.str.to_lowercase().str.replace_all(r"\s+", " ")
+    return levels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def _case_has_meaning(rivals: pl.Series, keys: pl.Series) -> bool:

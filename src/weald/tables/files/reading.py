@@ -11,6 +11,7 @@ import polars as pl
 from weald.atomic import FilePath
 from weald.tables.cells import fold
 from weald.tables.files.delimited import DelimitedFile
+from weald.tables.files.labels import merge_spellings
 from weald.tables.files.layout import UNNAMED, Cells, check_width, refuse_totals, without_empty_rows
 from weald.tables.files.options import FileFormat, ReadOptions
 from weald.tables.files.source import Decoding, Source, open_source
@@ -213,10 +214,8 @@ def _read_columnar(
         wanted = choose(source.name, header)
         chosen = [pl.nth(column.position).alias(name) for name, column in wanted.items()]
         if saved is None:
-            labels = [name for name, column in wanted.items() if column.kind == "category"]
-            as_text = (pl.selectors.by_name(labels) & pl.selectors.numeric()).cast(pl.String)
             rows = first.head(head_bytes // 8 // len(header) + 1) if head_bytes else first
-            yield rows.select(chosen).with_columns(as_text).collect(), converter.format
+            yield _with_labels(rows.select(chosen).collect(), wanted), converter.format
             return
         # Only text where the model expects something else needs reading; the rest has its type.
         kinds = {name: kind for name, (_, kind) in wanted.items() if kind not in ("category", "text")}
@@ -226,6 +225,17 @@ def _read_columnar(
             cells = Cells(unread, partial(_place_of_row, source.name, n_rows))
             yield frame.with_columns(converter.convert(cells, kinds).iter_columns()), converter.format
             n_rows += frame.height
+
+
+def _with_labels(frame: pl.DataFrame, wanted: dict[str, _Wanted]) -> pl.DataFrame:
+    """Numbers that were named as labels become text, and other text is spelled one way."""
+    labels = []
+    for name, dtype in frame.schema.items():
+        if wanted[name].kind == "category" and dtype.is_numeric():
+            labels.append(frame[name].cast(pl.String))
+        elif wanted[name].kind in (None, "target") and dtype == pl.String:
+            labels.append(merge_spellings(frame[name].alias(""), name).alias(name))
+    return frame.with_columns(labels)
 
 
 def _slices(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:

@@ -70,7 +70,8 @@ class Decoding:
         decoder = None
         while chunk := source.stream.read(size):
             chunk += source.stream.readline(size)  # Ending on a whole line saves copies later.
-            if self._encoding is None and not chunk.isascii():  # Until here, every encoding reads alike.
+            # Until here, every encoding reads alike. A zero in the first character is UTF-16 without a mark.
+            if self._encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
                 self._encoding = codecs.lookup(self._detect(chunk, source.name)).name
             if self._encoding is None or self._encoding in ("utf-8", "utf-8-sig"):
                 yield chunk.removeprefix(codecs.BOM_UTF8)
@@ -83,7 +84,7 @@ class Decoding:
     def _detect(self, chunk: bytes, file: str) -> str:
         import chardet
 
-        start = re.search(rb"[\x80-\xff]", chunk).start()  # type: ignore[union-attr]
+        start = re.search(rb"^.?\0|[\x80-\xff]", chunk).start()  # type: ignore[union-attr]
         evidence = chunk[max(start - 64, 0) & ~1 :][: 1 << 16]
         unicode = chardet.detect(evidence, include_encodings=(*_UNICODE, _WESTERN))["encoding"]
         if unicode and unicode.lower().startswith("utf"):
@@ -93,7 +94,7 @@ class Decoding:
         guess = chardet.detect(b" ".join(cells), encoding_era=chardet.EncodingEra.MODERN_WEB)
         is_clear = guess["encoding"] and guess["confidence"] >= _CLEAR_CONFIDENCE
         encoding = self._saved or (guess["encoding"] if is_clear else None) or _WESTERN
-        example = show(cells[0].decode(encoding, "replace"))
+        example = show(b"".join(cells[:1]).decode(encoding, "replace"))
         logging.getLogger("weald").warning(
             f"{file} is not UTF-8. It is read as {encoding}, as in {example}. "
             "If that is wrong, give --encoding."

@@ -101,11 +101,11 @@ class Converter:
         is_guess, is_target = kind in (None, "target"), kind == "target"
         kind = self._likely_kind(raw) if kind is None or is_target else kind
         if is_target and kind == "boolean":
-            return merge_spellings(tidy_levels(_with_gaps(raw.str.strip_chars())))
+            return merge_spellings(tidy_levels(_with_gaps(raw.str.strip_chars())), name)
         if kind == "text":
             return raw.str.strip_chars().replace("", None)
         if kind == "category":
-            return merge_spellings(tidy_levels(raw)) if is_guess else tidy_levels(raw)
+            return merge_spellings(tidy_levels(raw), name) if is_guess else tidy_levels(raw)
         text = _with_gaps(raw)
         if (plain := _read_plainly(text, kind)) is not None:
             return _Column(name, kind, text, {"": plain})
@@ -113,7 +113,7 @@ class Converter:
         unit = self._unit(name, text) if kind == "number" else None
         readings = self._readings(name, without_unit(text, unit), kind)
         if is_guess and not _is_mostly_read(text, kind, unit, readings):
-            return merge_spellings(tidy_levels(raw))
+            return merge_spellings(tidy_levels(raw), name)
         return _Column(name, kind, text, readings, unit)
 
     def _likely_kind(self, raw: pl.Series) -> str:

@@ -3,7 +3,8 @@
 import gzip
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -27,7 +28,7 @@ def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath) 
     separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with replacing(path) as file:
         if name.endswith((".parquet", ".pq")):
-            _write_parquet(batches, file)
+            _write_parquet(batches, file, path)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
                 _write_csv(batches, packed, separator)
@@ -53,11 +54,22 @@ def _as_csv(frame: pl.DataFrame, separator: str) -> bytes:
     return safe.write_csv(include_header=False, separator=separator).encode()
 
 
-def _write_parquet(batches: Iterable[pl.DataFrame], file: Any) -> None:
+def _write_parquet(batches: Iterable[pl.DataFrame], file: Any, path: FilePath) -> None:
     # polars cannot append to a Parquet file, but it can stream one from others.
     with tempfile.TemporaryDirectory() as folder:
         parts = []
         for i, batch in enumerate(batches):
             parts.append(os.path.join(folder, f"{i}.arrow"))
-            batch.write_ipc(parts[-1], compression="lz4")
-        pl.scan_ipc(parts, glob=False).sink_parquet(file)
+            with _naming(f"the temporary folder {os.path.dirname(folder)}, on the way to {path}"):
+                batch.write_ipc(parts[-1], compression="lz4")
+        with _naming(path):
+            pl.scan_ipc(parts, glob=False).sink_parquet(file)
+
+
+@contextmanager
+def _naming(place: FilePath) -> Iterator[None]:
+    """polars does not say which file it failed to write."""
+    try:
+        yield
+    except (OSError, pl.exceptions.ComputeError) as error:
+        raise OSError(f"Cannot write to {place}: {error}") from None

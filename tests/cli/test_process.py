@@ -1,0 +1,84 @@
+"""What only a real process shows."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, limits and /dev/full")
+WEALD = [sys.executable, "-m", "weald"]
+FIT = "fit train.csv --target price --id id --ignore dear -o m"
+
+
+@pytest.fixture
+def model(run, sales):
+    run(f"{FIT} --trees 3")
+    Path("out.csv").write_text("earlier")
+
+
+def test_predict_imports_no_slow_library(run, sales):
+    run(FIT)
+    script = "import sys, weald.cli; sys.exit(weald.cli.main(sys.argv[1:]) or print(*sys.modules))"
+    arguments = ["predict", "m", "test.csv", "--interval", "0.9", "-o", "out.csv"]
+    run(*arguments)  # Compiles what it needs.
+    imported = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
+    assert "polars" in imported
+    assert not {"sklearn", "scipy", "numba", "pandas", "pyarrow", "matplotlib", "dask", "onnx"} & set(
+        imported
+    )
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)]
+)
+def test_a_signal_halfway_leaves_the_earlier_output(model, how, status):
+    header, rows = Path("test.csv").read_bytes().split(b"\n", 1)
+    command = [*WEALD, "predict", "m", "-", "-o", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(header + b"\n" + rows * 300)  # More than a batch, and the input stays open.
+        process.stdin.flush()
+        while not any(draft.stat().st_size for draft in Path().glob(".out.csv.*")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(how)
+        assert (process.communicate()[1], process.returncode) == (b"", status)
+    assert Path("out.csv").read_text() == "earlier"
+    assert how == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
+
+
+@pytest.mark.parametrize(
+    "line", [f"{FIT} --trees 9", "predict m test.csv -o out.csv", "predict m test.csv -o p.pq"]
+)
+def test_a_full_disk_leaves_the_earlier_file(run, refused, model, line):
+    import resource
+
+    run(line)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
+    try:
+        message = refused(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert f"{line.split('-o ')[1].split()[0]}: File too large" in message
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_closed_pipe_ends_quietly(model):
+    reader, writer = os.pipe()
+    os.close(reader)
+    ended = subprocess.run([*WEALD, "predict", "m", "test.csv"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_a_terminal_gets_a_progress_bar(run, sales, monkeypatch):
+    assert run(f"{FIT} --trees 3").err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "Growing trees" in run(f"{FIT} --trees 3").err
+    assert run(FIT).err
+    assert "Predicting rows" in run("predict m test.csv -o out.csv").err
