@@ -1,18 +1,18 @@
-"""Time the command line as whole processes: python benchmarks/startup.py HOUSE_PRICES_FOLDER. Linux only."""
+"""Time the command line as whole processes, on Linux: python -m benchmarks.startup --data HOUSE_PRICES."""
 
 import argparse
 import multiprocessing
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-PARTS = ("first-fit", "small", "large")
 WEALD = (sys.executable, "-m", "weald")
-TRAINING_ROWS = 50_000
+FASTFOREST = Path(sys.executable).with_name("fastforest")  # See benchmarks/requirements.txt.
+TRAINING_ROWS, ROWS = 50_000, 1_000_000
 
 
 def run(*command: object, **environment: str) -> tuple[float, float]:
@@ -36,80 +36,90 @@ def report(label: str, repeats: int, *command: object, **environment: str) -> No
     print(f"| {label} | {seconds:.2f} s | {memory:,.0f} MB |", flush=True)
 
 
-def write_rows(path: Path, n_rows: int, seed: int) -> None:
-    """Twelve columns of numbers, two of labels, and a target."""
-    import numpy as np
-    import polars as pl
-
-    random = np.random.default_rng(seed)
-    with path.open("wb") as file:
-        for first in range(0, n_rows, 500_000):
-            n = min(500_000, n_rows - first)
-            x, codes = random.normal(size=(12, n)).round(4), random.integers(0, 30, (2, n))
-            y = x[0] * x[1] + np.sin(3 * x[2]) + x[3] + codes[0] % 3 + random.normal(size=n)
-            columns = {f"x{i}": values for i, values in enumerate(x)}
-            columns |= {
-                f"c{i}": "level" + pl.Series(values).cast(pl.String) for i, values in enumerate(codes)
-            }
-            pl.DataFrame(columns | {"y": y.round(4)}).write_csv(file, include_header=not first)
-
-
-def write_apart(*arguments: object) -> None:
+def apart(job: Callable[..., None], *arguments: object) -> None:
     """In another process, because a child's peak memory starts from its parent's."""
-    process = multiprocessing.Process(target=write_rows, args=arguments)
+    process = multiprocessing.Process(target=job, args=arguments)
     process.start()
     process.join()
 
 
-def time_large(folder: Path, n_rows: int, trees: int, repeats: int) -> None:
+def write_rows(path: Path, n_rows: int, copies: int = 1) -> None:
+    """Twelve columns of numbers, two of labels, and a target."""
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(n_rows)
+    x, codes = random.normal(size=(12, n_rows)).round(4), random.integers(0, 30, (2, n_rows))
+    y = x[0] * x[1] + np.sin(3 * x[2]) + x[3] + codes[0] % 3 + random.normal(size=n_rows)
+    columns = {f"x{i}": values for i, values in enumerate(x)}
+    columns |= {f"c{i}": "level" + pl.Series(values).cast(pl.String) for i, values in enumerate(codes)}
+    table = pl.concat([pl.LazyFrame(columns | {"y": y.round(4)})] * copies)
+    (table.sink_csv if path.suffix == ".csv" else table.sink_parquet)(path)
+
+
+def house_fit(data: Path, folder: Path) -> tuple[object, ...]:
+    columns = "--target", "SalePrice", "--id", "Id", "--log-target"
+    return *WEALD, "fit", data / "train.csv", *columns, "-o", folder / "model"
+
+
+def time_first_fit(data: Path, folder: Path) -> None:
+    label = "The first `weald fit` after installing, House Prices"
+    report(label, 1, *house_fit(data, folder), WEALD_CACHE_DIR=str(folder / "kernels"))
+
+
+def time_small(data: Path, folder: Path) -> None:
+    predict = *WEALD, "predict", folder / "model", data / "test.csv", "-o", folder / "out.csv"
+    report("`weald fit --forest random`, House Prices", 2, *house_fit(data, folder), "--forest", "random")
+    report("`weald predict` with that model", 3, *predict)
+    report("`weald fit`, House Prices", 2, *house_fit(data, folder))
+    report("`weald predict` with that model", 3, *predict)
+    report('`python -c "import sklearn.ensemble"`', 3, sys.executable, "-c", "import sklearn.ensemble")
+
+
+def time_large(_: Path, folder: Path) -> None:
     train, rows, model, output = (folder / name for name in ("train.csv", "rows.csv", "model", "out.csv"))
-    write_apart(train, TRAINING_ROWS, 0)
-    write_apart(rows, n_rows, 1)
-    label = f"{n_rows:,} rows, {trees} trees"
-    run(*WEALD, "fit", train, "--target", "y", "--trees", trees, "-o", model)
-    report(f"`weald predict`, {label}", repeats, *WEALD, "predict", model, rows, "-o", output)
-    if not shutil.which("fastforest-predict"):
-        print("fastforest is not installed: see benchmarks/requirements.txt.", file=sys.stderr)
-        return
-    run(
-        "fastforest-fit",
-        train,
-        "--target",
-        "y",
-        "--task",
-        "regression",
-        "--n-trees",
-        trees,
-        "--output",
-        model,
-    )
-    report(f"`fastforest-predict`, {label}", repeats, "fastforest-predict", model, rows, "--output", output)
+    apart(write_rows, train, TRAINING_ROWS)
+    apart(write_rows, rows, ROWS)
+    label = f"{ROWS:,} rows of CSV, 100 trees"
+    run(*WEALD, "fit", train, "--target", "y", "--trees", 100, "-o", model)
+    report(f"`weald predict`, {label}", 2, *WEALD, "predict", model, rows, "-o", output)
+    options = "--target", "y", "--task", "regression", "--n-trees", 100
+    run(f"{FASTFOREST}-fit", train, *options, "--output", model)
+    report(f"`fastforest-predict`, {label}", 2, f"{FASTFOREST}-predict", model, rows, "--output", output)
+
+
+def measure_streaming(_: Path, folder: Path) -> None:
+    train, model = folder / "train.csv", folder / "model"
+    apart(write_rows, train, TRAINING_ROWS)
+    run(*WEALD, "fit", train, "--target", "y", "--trees", 10, "-o", model)
+    for kind in ("CSV", "Parquet"):
+        rows, output = folder / f"rows.{kind.lower()}", folder / f"out.{kind.lower()}"
+        for copies in (1, 10):
+            apart(write_rows, rows, ROWS, copies)
+            label = f"`weald predict`, {copies * ROWS:,} rows of {kind}, 10 trees"
+            report(label, 1, *WEALD, "predict", model, rows, "-o", output)
+        rows.unlink()
+
+
+PARTS = {
+    "first-fit": time_first_fit,
+    "small": time_small,
+    "large": time_large,
+    "streaming": measure_streaming,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("house_prices", type=Path, help="a folder with Kaggle's train.csv and test.csv")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="a folder with Kaggle's train.csv and test.csv"
+    )
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3, help="the quickest is reported")
     given = parser.parse_args()
     print("| Process | Time | Peak memory |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        folder, model = Path(name), Path(name) / "house.weald"
-        columns = "--target", "SalePrice", "--id", "Id", "--log-target"
-        fit = *WEALD, "fit", given.house_prices / "train.csv", *columns, "-o", model
-        if "first-fit" in given.only:
-            report("First `weald fit`, House Prices", 1, *fit, WEALD_CACHE_DIR=str(folder / "kernels"))
-        if "small" in given.only:
-            predict = *WEALD, "predict", model, given.house_prices / "test.csv", "-o", folder / "out.csv"
-            report("`weald fit`, House Prices", given.repeats, *fit)
-            report("`weald predict`, House Prices", given.repeats, *predict)
-            report(
-                "`import sklearn.ensemble`", given.repeats, sys.executable, "-c", "import sklearn.ensemble"
-            )
-        if "large" in given.only:
-            time_large(folder, given.rows, given.trees, given.repeats)
+    with tempfile.TemporaryDirectory() as folder:
+        for part in given.only:
+            PARTS[part](given.data, Path(folder))
 
 
 if __name__ == "__main__":

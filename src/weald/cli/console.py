@@ -11,7 +11,6 @@ from typing import Any, TextIO
 
 # What a terminal would obey: control characters, and those that reorder a line.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_LISTED = 8
 
 
 def printable(text: str) -> str:
@@ -42,9 +41,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def listed(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(map(str, names[:_LISTED])) + more
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:

@@ -3,6 +3,7 @@
 import sys
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from weald.atomic import check_output
@@ -17,6 +18,8 @@ from weald.cli.targets import truth_of
 from weald.cli.training import Columns, Training, read_training
 from weald.insight.importance import permutation_importance
 from weald.insight.metrics import baseline_of
+from weald.model.model import Model
+from weald.tables.features import Features
 
 _IMPORTANCE_ROWS = 2000
 
@@ -81,16 +84,6 @@ def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
     time_order = found.time_column if training.times is None else None
     if time_order is not None:
         errors += judge.unasked_later_error(time_order)
-    importance = permutation_importance(
-        model,
-        features,
-        truth,
-        training.weights,
-        n_repeats=1,
-        max_rows=_IMPORTANCE_ROWS,
-        seed=growth.seed,
-        n_jobs=growth.threads,
-    )
 
     Record(
         forest=growth.kind,
@@ -104,11 +97,28 @@ def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
         rows_without_target=training.rows_without_target,
         baseline=baseline_of(truth, sum(model.outputs.n_classes), training.weights).ravel().tolist(),
         errors=errors,
-        importances={name: value for name, value, _ in importance.top()},
-        importance_measure=f"{importance.measure} when shuffled, {importance.method}",
+        **importance_fields(model, features, truth, training.weights, growth.seed, growth.threads),
         row_ids=[name for name in found.row_ids if name != training.name_of("time")],
         leaks=dict(found.leaks),
         time_order=time_order,
         file_format=training.file_format,
     ).keep_in(estimator.model_)
     return estimator
+
+
+def importance_fields(
+    model: Model,
+    features: Features,
+    truth: np.ndarray,
+    weights: np.ndarray | None,
+    seed: int,
+    threads: int | None,
+) -> dict[str, Any]:
+    """The fields of a `Record` that rank the features."""
+    importance = permutation_importance(
+        model, features, truth, weights, n_repeats=1, max_rows=_IMPORTANCE_ROWS, seed=seed, n_jobs=threads
+    )
+    return {
+        "importances": {name: value for name, value, _ in importance.top()},
+        "importance_measure": f"{importance.measure} when shuffled, {importance.method}",
+    }

@@ -30,7 +30,7 @@ class Answers:
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="P", help="Of two classes, choose the second from this probability up."),
+        typer.Option(metavar="P", help="Of two sorted classes, choose the second from this probability up."),
     ] = None
     interval: Annotated[
         float | None,

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Summary = dict[str, Any]
 
 _TOP_FEATURES = 10
 _LEAKS_NAMED = 3
+_NAMES_WIDTH = 70
 _BAR_LENGTH = 24
 
 
@@ -147,6 +149,12 @@ def _overview(summary: Summary) -> Iterator[str]:
     yield f"Forest:  {forest}" + (f" ({summary['forest_reason']})" if summary["forest_reason"] else "")
 
 
+def _first_names(names: list[str]) -> str:
+    """As many as fit on a line."""
+    ends = accumulate(len(name) + 2 for name in names)
+    return listed(names, max(1, sum(end <= _NAMES_WIDTH for end in ends)))
+
+
 def _column_lines(summary: Summary) -> list[str]:
     by_kind: dict[str, list[str]] = {}
     for column in summary["columns"]:
@@ -155,4 +163,4 @@ def _column_lines(summary: Summary) -> list[str]:
     by_kind |= {
         role: [summary[role]] for role in ("id", "weight", "group", "time") if summary[role] is not None
     }
-    return aligned([(f"{len(names):,}", kind, listed(names)) for kind, names in by_kind.items()], "><<")
+    return aligned([(f"{len(names):,}", kind, _first_names(names)) for kind, names in by_kind.items()], "><<")
