@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -13,7 +13,11 @@ from weald.auto.summary import summarise
 from weald.forest.forest import Forest
 from weald.forest.settings import Targets
 from weald.model.held_out import HeldOut, Origin
+from weald.model.lineage import Lineage, LinearFolds
+from weald.model.linear import Linear
 from weald.model.model import Model
+
+Coefficients = TypeVar("Coefficients", Linear, LinearFolds)
 
 
 class AutoFit(NamedTuple):
@@ -33,20 +37,22 @@ def fit_auto(blank: Model, rows: Rows, latest: np.ndarray | None, time_limit: fl
     # The last bits of a threaded matrix product depend on the number of threads.
     with _thread_pools().limit(limits=1, user_api="blas"):
         outcome = search(replace(rows, targets=targets), latest, time_limit)
-    forests, weights, origins, linear = [], [], [], None
-    for term, weight in outcome.weights.items():
-        part, origin, weight = outcome.final[term].part, outcome.final[term].origin, weight * unit
-        if isinstance(part, Forest):
-            assert origin
-            forests.append(part)
+    forests, weights, origins, linear, by_fold = [], [], [], None, None
+    for searched, share in outcome.weights.items():
+        term, weight = outcome.final[searched], share * unit
+        if isinstance(term.part, Forest):
+            assert term.origin
+            forests.append(term.part)
             weights.append(weight)
-            origins.append(origin)
+            origins.append(term.origin)
         else:
-            linear = replace(part, slopes=weight * part.slopes, effects=weight * part.effects)
+            assert term.by_fold
+            linear, by_fold = _scaled(term.part, weight), _scaled(term.by_fold, weight)
     scores = centre + unit * outcome.scores
     if latest is None:
-        kind = "out of bag" if rows.groups is None else "out of group"
-        held_out = HeldOut(kind, np.arange(len(rows)), scores)  # type: ignore[arg-type]
+        held_out = HeldOut(
+            "out of bag" if rows.groups is None else "out of group", np.arange(len(rows)), scores
+        )
     else:
         held_out = HeldOut("latest rows", np.flatnonzero(latest), scores)
     model = replace(
@@ -55,12 +61,17 @@ def fit_auto(blank: Model, rows: Rows, latest: np.ndarray | None, time_limit: fl
         weights=tuple(weights),
         linear=linear,
         intercept=centre + unit * outcome.intercept,
+        lineage=Lineage.of(rows.features, forests, [origin.sampling for origin in origins], by_fold),
         notes={
             "summary": summarise(outcome, held_out, rows, blank.link, unit),
             "roles": [origin.role for origin in origins],
         },
     )
     return AutoFit(model, held_out, tuple(origins))
+
+
+def _scaled(linear: Coefficients, factor: float) -> Coefficients:
+    return replace(linear, slopes=factor * linear.slopes, effects=factor * linear.effects)
 
 
 def _standardised(targets: Targets) -> tuple[Targets, float, float]:

@@ -2,10 +2,6 @@
 
 import numpy as np
 
-from weald.model.calibration import Logistic
-
-_LEAST_CURVATURE = 1e-6
-
 
 def row_losses(truth: np.ndarray, scores: np.ndarray, are_classes: bool) -> np.ndarray:
     if not are_classes:
@@ -14,19 +10,6 @@ def row_losses(truth: np.ndarray, scores: np.ndarray, are_classes: bool) -> np.n
         return (np.maximum(scores, 0.0) + np.log1p(np.exp(-np.abs(scores))) - truth * scores)[:, 0]
     lowered = scores - scores.max(axis=1, keepdims=True)
     return np.log(np.exp(lowered).sum(axis=1)) - np.einsum("ij,ij->i", truth, lowered)
-
-
-def newton_steps(truth: np.ndarray, scores: np.ndarray, are_classes: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's own best step, and the loss's curvature there: a leaf's step is their weighted mean.
-
-    Several classes share one curvature, the largest of theirs, so that one tree can serve them all.
-    """
-    if not are_classes:
-        return truth - scores, np.ones(len(truth))
-    shares = Logistic()(scores)
-    likeliest = shares.max(axis=1)
-    curvatures = np.maximum(likeliest * (1.0 - likeliest), _LEAST_CURVATURE)
-    return (truth - shares) / curvatures[:, None], curvatures
 
 
 def constant_score(mean: np.ndarray, n_rows: int, are_classes: bool) -> np.ndarray:

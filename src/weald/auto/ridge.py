@@ -1,22 +1,25 @@
 """A ridge fit on clipped numbers and common levels, with its penalty chosen across folds."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from weald.auto.rows import Rows
 from weald.auto.terms import Term
 from weald.auto.trial import Trial
+from weald.model.lineage import LinearFolds
 from weald.model.linear import Linear, cells_of
 from weald.tables.features import column_of, take_rows
 
-MOST_COEFFICIENTS = 400
+_MOST_UNKNOWNS = 800
+_MOST_LEVELS = 300
 _CLIPPED_SHARE = 0.005  # At each end, so that one wild value can neither steer the fit nor be extrapolated.
 _SPANS = (1e-100, 1e100)  # Outside these, squares would overflow or vanish.
 _LEAST_LEVEL_ROWS = 3
 _LEVEL_SCALE = 3.0  # As if a level's indicator had been divided by a typical standard deviation.
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS, _RANGE_ROWS = 4096, 10_000
 
 
 @dataclass(frozen=True)
@@ -25,24 +28,30 @@ class Ridge:
 
     @staticmethod
     def suits(rows: Rows) -> bool:
-        return not rows.table.sparse and len(rows.level_counts) <= MOST_COEFFICIENTS
+        return not rows.table.sparse and min(len(rows.level_counts), len(rows)) <= _MOST_UNKNOWNS
 
     def fit(self, trial: Trial, base: Term | None) -> Term:
+        """The mean of the fits that each leave one fold out."""
         rows = trial.grown
         design = _Design(rows)
-        folds = [np.flatnonzero(rows.folds == fold) for fold in range(rows.n_folds)]
-        grams = [design.gram(held) for held in folds]
+        grams = [design.gram(held) for held in rows.held]
         whole = np.sum(grams, axis=0)
-        owns = np.empty((len(rows), len(self.penalties), rows.targets.width))
-        for held, gram in zip(folds, grams, strict=True):
-            solutions = np.hstack([design.solve(whole - gram, penalty) for penalty in self.penalties])
+        solutions = np.array(
+            [[_solve(whole - gram, penalty) for penalty in self.penalties] for gram in grams]
+        )
+        owns = np.empty((len(self.penalties), *rows.truth.shape))
+        for held, of_fold in zip(rows.held, solutions, strict=True):
             for chunk in _chunks(held):
-                owns[chunk] = (design.matrix(chunk) @ solutions).reshape(len(chunk), *owns.shape[1:])
-        best = int(rows.mean(((owns - rows.truth[:, None]) ** 2).sum(axis=2)).argmin())
-        linear, offset = design.linear(design.solve(whole, self.penalties[best]))
-        own = owns[:, best].copy()
+                owns[:, chunk] = design.matrix(chunk) @ of_fold
+        best = int(np.argmin([rows.mean(((own - rows.truth) ** 2).sum(axis=1)) for own in owns]))
+        slopes, effects, offsets = map(
+            np.array, zip(*map(design.coefficients, solutions[:, best]), strict=True)
+        )
+        linear = replace(design.blank, slopes=slopes.mean(axis=0), effects=effects.mean(axis=0))
+        own, offset = owns[best].copy(), offsets.mean(axis=0)
         judged = offset + linear.predict(trial.later.features) if trial.later else own
-        return Term(Ridge((self.penalties[best],)), linear, offset, own, judged)
+        by_fold = LinearFolds(rows.folds, slopes, effects)
+        return Term(Ridge((self.penalties[best],)), linear, offset, own, judged, by_fold=by_fold)
 
     def words(self) -> str:
         return f"a ridge fit with penalty {self.penalties[0]:g}"
@@ -52,15 +61,25 @@ def _chunks(indices: np.ndarray) -> list[np.ndarray]:
     return np.array_split(indices, -(-len(indices) // _CHUNK_ROWS))
 
 
+def _solve(gram: np.ndarray, penalty: float) -> np.ndarray:
+    """The last unknown is the intercept, which goes free."""
+    size = len(gram)
+    penalised = gram[:, :size] + np.diag([penalty] * (size - 1) + [1e-6])
+    return cho_solve(
+        cho_factor(penalised, overwrite_a=True, check_finite=False), gram[:, size:], check_finite=False
+    )
+
+
 class _Design:
     """The regression's columns: standardised numbers, indicators of the commonest levels, and a 1."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         numeric, categorical = np.flatnonzero(rows.level_counts == 0), np.flatnonzero(rows.level_counts)
-        ranges = np.array([_range_of(column_of(rows.features, index)) for index in numeric]).reshape(-1, 4)
-        usable = ranges[:, 3] > 0
-        lows, highs, centres, self.scales = ranges[usable].T.copy()
+        sample = np.random.default_rng(0).choice(len(rows), min(len(rows), _RANGE_ROWS), replace=False)
+        ranges = _ranges_of(cells_of(take_rows(rows.features, sample), slice(None), numeric))
+        usable = ranges[3] > 0
+        lows, highs, centres, self.scales = ranges[:, usable].copy(order="C")
         lengths = rows.level_counts[categorical] + 1
         firsts = lengths.cumsum() - lengths
         slopes, effects = (np.zeros((count, rows.targets.width)) for count in (len(lows), lengths.sum()))
@@ -70,11 +89,16 @@ class _Design:
         for index, first, length in zip(categorical, firsts, lengths, strict=True):
             codes = column_of(rows.features, index).astype(np.intp)
             self.counts[first : first + length] = np.bincount(codes, minlength=length)
-        commonest = np.argsort(-self.counts, kind="stable")[: MOST_COEFFICIENTS - len(lows)]
+        commonest = np.argsort(-self.counts, kind="stable")[:_MOST_LEVELS]
         self.levels = commonest[self.counts[commonest] >= _LEAST_LEVEL_ROWS]
         self.size = len(lows) + len(self.levels) + 1
         self.place_of_level = np.full(len(effects), self.size - 1)
         self.place_of_level[self.levels] = len(lows) + np.arange(len(self.levels))
+        # A ridge solution is a mixture of the rows, so a wide table needs only one unknown for each row.
+        self.basis: np.ndarray | None = None
+        if len(rows) < self.size - 1:
+            spanned = np.linalg.qr(self.matrix(np.arange(len(rows)))[:, :-1].T)[0]
+            self.basis = block_diag(spanned, 1.0)
 
     def matrix(self, chosen: np.ndarray) -> np.ndarray:
         blank, n_numeric = self.blank, len(self.scales)
@@ -84,23 +108,20 @@ class _Design:
         places = self.place_of_level[cells[:, n_numeric:].astype(np.intp) + blank.firsts]
         np.put_along_axis(matrix, places, _LEVEL_SCALE, axis=1)
         matrix[:, -1] = 1.0  # This also wipes out the rare levels.
-        return matrix
+        return matrix if self.basis is None else matrix @ self.basis
 
     def gram(self, chosen: np.ndarray) -> np.ndarray:
-        """The weighted products of the columns and the truth with each other."""
-        total = np.zeros((self.size, self.size + self.rows.targets.width))
+        """The weighted products of the columns with each other, and then with the truth."""
+        total: Any = 0.0
         for chunk in _chunks(chosen):
             roots = np.sqrt(self.rows.weights[chunk])[:, None]
             matrix = self.matrix(chunk) * roots
             total += np.hstack([matrix.T @ matrix, matrix.T @ (self.rows.truth[chunk] * roots)])
         return total
 
-    def solve(self, gram: np.ndarray, penalty: float) -> np.ndarray:
-        penalised = gram[:, : self.size] + np.diag([penalty] * (self.size - 1) + [1e-6])
-        return solve(penalised, gram[:, self.size :], assume_a="pos", check_finite=False)
-
-    def linear(self, solution: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """The linear term in the features' own units, and its intercept."""
+    def coefficients(self, solution: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The slopes in the features' own units, the levels' effects, and the intercept."""
+        solution = solution if self.basis is None else self.basis @ solution
         n_numeric, effects, offset = len(self.scales), self.blank.effects.copy(), solution[-1].copy()
         effects[self.levels] = _LEVEL_SCALE * solution[n_numeric:-1]
         ends = self.blank.firsts[1:]
@@ -108,21 +129,21 @@ class _Design:
             mean = counts @ own / len(self.rows)
             own -= mean
             offset += mean
-        return replace(
-            self.blank, slopes=solution[:n_numeric] / self.scales[:, None], effects=effects
-        ), offset
+        return solution[:n_numeric] / self.scales[:, None], effects, offset
 
 
-def _range_of(column: np.ndarray) -> tuple[float, float, float, float]:
-    """Where to clip a column, then the clipped values' mean and deviation. Zeros if it is of no use."""
-    values = column.astype(np.float64)
-    values = np.sort(values[~np.isnan(values)])
-    if not len(values):
-        return 0.0, 0.0, 0.0, 0.0
-    n_clipped = int(_CLIPPED_SHARE * len(values))
-    low, high = float(values[n_clipped]), float(values[-1 - n_clipped])
-    if not _SPANS[0] < high - low < _SPANS[1]:
-        return 0.0, 0.0, 0.0, 0.0
-    values = values.clip(low, high)
+def _ranges_of(cells: np.ndarray) -> np.ndarray:
+    """For each column: where to clip it, then the clipped values' mean and scale, which is 0 if useless."""
+    cells, columns = np.sort(cells, axis=0), np.arange(cells.shape[1])
+    known = ~np.isnan(cells)
+    counts = np.maximum(known.sum(axis=0), 1)
+    n_clipped = (_CLIPPED_SHARE * counts).astype(np.intp)
+    lows, highs = cells[n_clipped, columns], cells[counts - 1 - n_clipped, columns]
+    with np.errstate(over="ignore", invalid="ignore"):
+        spans = highs - lows
+        cells = cells.clip(lows, highs)
+        means = cells.sum(axis=0, where=known) / counts
+        deviations = np.sqrt(((cells - means) ** 2).sum(axis=0, where=known) / counts)
     # Scaling a flag by its deviation would free a rare one from the penalty.
-    return low, high, values.mean(), max(values.std(), (high - low) / 10)
+    scales = np.where((_SPANS[0] < spans) & (spans < _SPANS[1]), np.maximum(deviations, spans / 10), 0.0)
+    return np.array([lows, highs, means, scales])

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from weald.auto.losses import row_losses
 from weald.forest.forest import Forest
 from weald.forest.growth import Progress, grow_trees
 from weald.forest.ranks import RankedTable, rank_table
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.tables.features import Features, shape_of, take_rows
 
-FOLDS = 5
+FOLDS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,10 @@ class Rows:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """The weighted mean over the rows."""
         return self.weights @ values / self.weights.sum()
+
+    def loss(self, scores: np.ndarray) -> float:
+        """The mean squared error, or the log loss."""
+        return float(self.mean(row_losses(self.truth, scores, self.are_classes)))
 
     @cached_property
     def n_units(self) -> int:

@@ -7,6 +7,7 @@ variance, which tells after how many trees more will stop helping.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,23 +15,29 @@ import numpy as np
 
 from weald.auto.trial import Trial
 from weald.forest.settings import Settings
+from weald.forest.tree import Tree
 
 _HALF = 8  # Trees in each of the two forests.
 _LEAF_SIZES = (3, 10, 30, 100, 300)
 _LEFT_TO_GAIN = 0.008  # The share of the squared error that endless further trees may still remove.
-FEWEST_TREES, _MOST_TREES = 48, 240
+FEWEST_TREES, _MOST_TREES = 48, 160
+_MOST_BYTES = 2**28  # Of a forest with more than the fewest trees.
 
 
 class Screened(NamedTuple):
     settings: Settings
     error: float  # Mean squared, of an endless forest.
     variance: float  # Of one tree.
+    tree_bytes: float
 
     @property
     def n_trees(self) -> int:
-        if self.variance >= _MOST_TREES * _LEFT_TO_GAIN * self.error:
-            return _MOST_TREES if self.variance else FEWEST_TREES
-        return max(FEWEST_TREES, math.ceil(self.variance / (_LEFT_TO_GAIN * self.error)))
+        helpful = self.variance / (_LEFT_TO_GAIN * self.error) if self.error > 0 else _MOST_TREES
+        return max(FEWEST_TREES, math.ceil(min(helpful, _MOST_TREES, _MOST_BYTES / self.tree_bytes)))
+
+
+def bytes_of(trees: Iterable[Tree]) -> int:
+    return sum(tree.nodes.nbytes + tree.values.nbytes + tree.level_ranks.nbytes for tree in trees)
 
 
 def screen(trial: Trial) -> list[Screened]:
@@ -66,8 +73,9 @@ def _measure(trial: Trial, settings: Settings) -> Screened:
     first, second = (judged.truth - trial.held_out(half) for half in halves)
     products, squares = np.einsum("ij,ij->i", first, second), ((first - second) ** 2).sum(axis=1)
     weights = np.where(np.isnan(products), 0.0, judged.weights)
+    tree_bytes = bytes_of(forest.trees) / len(forest.trees)
     if not weights.any():
-        return Screened(settings, np.inf, 0.0)
+        return Screened(settings, np.inf, 0.0, tree_bytes)
     error, spread = (float(weights @ np.nan_to_num(values) / weights.sum()) for values in (products, squares))
     votes = _HALF / 3 if trial.later is None else _HALF
-    return Screened(settings, error, spread / 2 * votes)
+    return Screened(settings, error, spread / 2 * votes, tree_bytes)

@@ -4,8 +4,8 @@ import numpy as np
 
 from weald.auto.losses import row_losses
 from weald.auto.rows import Rows
-from weald.auto.search import Attempt, Outcome
-from weald.auto.terms import settings_in_words
+from weald.auto.search import Outcome
+from weald.auto.terms import Term, settings_in_words
 from weald.model.held_out import HeldOut
 from weald.model.outputs import Exp, Link
 
@@ -27,7 +27,10 @@ def summarise(outcome: Outcome, held_out: HeldOut, rows: Rows, link: Link, unit:
     for screened in outcome.screened:
         error = screened.error if rows.are_classes else unit * max(screened.error, 0.0) ** 0.5
         lines.append(f"  {error:<10.4g} {settings_in_words(screened.settings)}")
-    lines += [_attempt_in_words(attempt, outcome) for attempt in outcome.attempts]
+    lines.append(f"Parts tried ({'log loss' if rows.are_classes else measure} of each on its own):")
+    for term, loss in outcome.losses.items():
+        error = loss if rows.are_classes else unit * loss**0.5
+        lines.append(f"  {error:<10.4g} {_term_in_words(term, outcome.weights.get(term))}")
     if rows.are_classes:
         lines.append("The weights and an intercept were fitted by log loss, to calibrate the probabilities.")
     if outcome.cut_short:
@@ -48,9 +51,7 @@ def _judged_in_words(held_out: HeldOut, rows: Rows) -> str:
     return "out of bag" if rows.groups is None else f"out of bag, drawing the {rows.n_units:,} groups whole"
 
 
-def _attempt_in_words(attempt: Attempt, outcome: Outcome) -> str:
-    term, weight = attempt.term, outcome.weights.get(attempt.term)
+def _term_in_words(term: Term, weight: float | None) -> str:
     name = _NAMES[term.origin.role] if term.origin else "Linear term"
-    gain = "" if attempt is outcome.attempts[0] else f" It lowered the loss by {max(attempt.gain, 0.0):.1%}."
-    verdict = "Left out of the final blend." if weight is None else f"Kept, with weight {weight:.3g}."
-    return f"{name}: {term.recipe.words()}.{gain} {verdict}"
+    verdict = f"Kept, with weight {weight:.3g}." if weight else "Left out: it did not help the blend."
+    return f"{name}: {term.recipe.words()}. {verdict}"

@@ -10,6 +10,7 @@ from weald.auto.trial import Trial
 from weald.forest.forest import Forest
 from weald.forest.settings import Settings, Targets
 from weald.model.held_out import Origin
+from weald.model.lineage import LinearFolds
 from weald.model.linear import Linear
 
 
@@ -30,6 +31,7 @@ class Term:
     judged: np.ndarray  # The same for the trial's judged rows.
     origin: Origin | None = None  # Of a forest.
     base: "Term | None" = None
+    by_fold: LinearFolds | None = None  # Of a linear term.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from weald.auto.fitting import fit_auto
 from weald.auto.ordering import latest_rows, read_groups, read_times
 from weald.auto.rows import Rows
 from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
-from weald.estimators.parameters import FORMS, NONE, Form, number, one_of, root_seed
+from weald.estimators.parameters import FORMS, NONE, Form, check_columns, number, one_of, root_seed
 from weald.estimators.targets import read_labels, read_numbers, read_weights, take_logs, with_class_weights
 from weald.forest.settings import Targets
 from weald.forest.threads import thread_count
@@ -46,6 +46,7 @@ class AutoForest(Estimator):
     def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
         schema, features = Schema.learn(X, self.categorical_features)
         n_rows = shape_of(features)[0]
+        check_columns(schema)
         weights = read_weights(sample_weight, n_rows)
         outputs, link, targets = self._read_targets(y, weights, n_rows, options)
         if len(outputs.names) > 1:

@@ -1,0 +1,138 @@
+"""One chain of boosting rounds, which never sees one fold."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.auto.rows import Rows
+from weald.forest.settings import Sampling, Settings, Targets
+from weald.forest.tree import Tree, narrowed
+from weald.forest.workspace import Plan
+from weald.kernels.layouts import boosting as layouts
+from weald.kernels.layouts.boosting import CLASS_LANES, MEAN_DRAWN_WEIGHT
+from weald.kernels.layouts.growing import PADDING
+from weald.kernels.native import kernel
+from weald.model.calibration import Logistic
+
+_DRAWN_SHARE = 0.4
+_FEWEST_DRAWS = 200
+_LEAST_LEAF_ROWS = 5  # Of those drawn.
+_BINS = 64
+_LONGEST_STEP = 4.0  # In log odds, before the rate.
+
+
+class Style(NamedTuple):
+    """How a round grows its tree."""
+
+    name: str
+    depth: int
+    rate: float
+    damping: float  # In rows of the greatest curvature, added to each leaf at a step of zero.
+    feature_share: float
+    random_cuts: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    rows: Rows
+    fold: int
+    estimates: np.ndarray  # Of every row, as the kernel keeps them.
+    trees: tuple[Tree, ...] = ()
+
+    @classmethod
+    def starting_at(cls, scores: np.ndarray, rows: Rows, fold: int) -> "Chain":
+        width = rows.targets.width
+        estimates = np.zeros((len(rows), 1 if width == 1 else -(-width // CLASS_LANES) * CLASS_LANES))
+        if rows.are_classes:
+            scores = np.exp(scores) if width == 1 else Logistic()(scores)
+        estimates[:, :width] = scores
+        return cls(rows, fold, estimates)
+
+    def held_scores(self) -> np.ndarray:
+        """Of the fold's rows."""
+        estimates = self.estimates[self.rows.held[self.fold], : self.rows.targets.width]
+        if not self.rows.are_classes:
+            return estimates
+        scores = np.log(estimates)
+        return scores if scores.shape[1] == 1 else scores - scores.mean(axis=1, keepdims=True)
+
+    def extended(self, style: Style, count: int, stop: np.ndarray) -> "Chain":
+        """With so many more rounds. Setting `stop` abandons them."""
+        rows, width, stride = self.rows, self.rows.targets.width, self.estimates.shape[1]
+        random = np.random.default_rng(rows.seeds(f"chain {self.fold} {len(self.trees)}", 1))
+        plan, weights = _plan(rows, style), rows.weights * (rows.folds != self.fold)
+        grower, results, most_leaves = plan.new_grower(), plan.new_results(count), count * plan.most_leaves
+        grower.set(stop=stop, **results)
+        leaves = {
+            "steps": np.empty((most_leaves, width)),
+            "counts": np.empty(most_leaves, np.int32),
+            "covers": np.empty(most_leaves),
+        }
+        job = layouts.Chain(
+            grower=grower,
+            grow=kernel("growing.grow_trees"),
+            seeds=random.bit_generator.random_raw(count),
+            are_classes=rows.are_classes,
+            width=width,
+            stride=stride,
+            rate=style.rate,
+            damping=style.damping / (4 if rows.are_classes else 1),
+            longest_step=_LONGEST_STEP if rows.are_classes else np.inf,
+            draws=max(_DRAWN_SHARE * np.count_nonzero(weights), _FEWEST_DRAWS),
+            truth=np.ascontiguousarray(rows.targets.values[0], np.float64),
+            weights=weights,
+            estimates=self.estimates.copy(),
+            slopes=np.empty(len(rows)),
+            curvatures=np.empty(len(rows)),
+            mixtures=random.normal(size=(count, stride)),
+            **{name: np.empty(len(rows) + PADDING, np.int32) for name in ("rows", "spare_rows", "ranks")},
+            ranges=np.empty(4 * plan.most_leaves, np.int32),
+            column_ranks=np.zeros(len(rows) * rows.table.sparse, np.int32),
+            sums=np.zeros(3 * stride),
+            **leaves,
+        )
+        kernel("boosting.add_rounds")(job)
+        if stop[0]:
+            return self
+        return replace(
+            self, estimates=job.get("estimates"), trees=(*self.trees, *_trees_of(results, **leaves))
+        )
+
+
+def _plan(rows: Rows, style: Style) -> Plan:
+    n_features = len(rows.level_counts)
+    settings = Settings(
+        max_features=math.ceil(style.feature_share * min(n_features, 7 * math.sqrt(n_features))),
+        max_depth=style.depth,
+        min_leaf=_LEAST_LEAF_ROWS,
+        random_cuts=style.random_cuts,
+        max_bins=None if style.random_cuts else _BINS,
+    )
+    # Each round overwrites these. The weights are a bound on what their mean will be.
+    targets = Targets(np.ones((1, len(rows))), weights=np.full(len(rows), 3.0 * MEAN_DRAWN_WEIGHT + 1))
+    return Plan(rows.table, targets, settings, Sampling(len(rows)), rows.threads)
+
+
+def _trees_of(
+    results: dict[str, np.ndarray], steps: np.ndarray, counts: np.ndarray, covers: np.ndarray
+) -> list[Tree]:
+    """The shapes that the grower left, with the rounds' own leaves."""
+    sizes = results["sizes"][:, 0]
+    n_leaves = (sizes + 1) // 2
+    node_ends, leaf_ends = sizes.cumsum(), n_leaves.cumsum()
+    nodes, steps = results["nodes"][: node_ends[-1]].copy(), steps[: leaf_ends[-1]]
+    places = np.arange(len(steps)) - np.repeat(leaf_ends - n_leaves, n_leaves)
+    nodes["number"][nodes["test"] == 0] = steps[:, 0] if steps.shape[1] == 1 else places
+    values = steps[: len(steps) * (steps.shape[1] > 1)].copy()
+    counts, covers = narrowed(counts[: len(steps)]), narrowed(covers[: len(steps)])
+    impurities, numbers = np.zeros(len(steps), np.uint8), np.empty(0)
+    trees = []
+    ends = zip(pairwise([0, *node_ends.tolist()]), pairwise([0, *leaf_ends.tolist()]), strict=True)
+    for ranks, (node_range, leaf_range) in zip(results["level_ranks"], ends, strict=True):
+        own = slice(*leaf_range)
+        statistics = counts[own], covers[own], impurities[own]
+        trees.append(Tree(nodes[slice(*node_range)], values[own], ranks, *statistics, numbers, 0))
+    return trees
