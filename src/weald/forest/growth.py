@@ -1,9 +1,11 @@
 """Grows trees on threads."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
+from weald.forest.memory import Slabs
 from weald.forest.outline import pruned
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
@@ -14,6 +16,7 @@ from weald.kernels.native import kernel
 
 Progress = Callable[[int], None]  # Told how many more trees are done.
 
+_QUICK_CELLS = 20_000  # Up to here, Ctrl-C may as well wait for the end of a batch.
 _BATCH_ROWS = 40_000  # Small trees are grown several to a call, so that threads seldom wait for the GIL.
 
 
@@ -33,18 +36,19 @@ def grow_trees(
     """
     stop = np.zeros(1, np.uint8) if stop is None else stop
     plan = Plan(table, targets, settings, sampling, threads)
-    per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (5 * threads)))
+    per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (3 * threads)))
     batches: dict[int, list[Tree]] = {}
 
     def grow_batches(firsts: Iterator[int]) -> None:
-        grower, results = plan.new_grower(), plan.new_results(per_batch)
+        grower, results, slabs = plan.new_grower(), plan.new_results(per_batch), Slabs()
         for first in firsts:
             used = np.array(seeds[first : first + per_batch], np.uint64)
             grower.set(seeds=used, stop=stop, **results)
             kernel("growing.grow_trees")(grower)
             if stop[0]:
                 return
-            trees = _copy_out(results, used, plan)
+            keep = partial(slabs.copy, more_to_come=(len(seeds) - first - 1) // (per_batch * threads))
+            trees = _copy_out(results, used, keep)
             if settings.ccp_alpha:
                 trees = [
                     pruned(tree, settings.criterion, len(targets.values), settings.ccp_alpha)
@@ -55,18 +59,18 @@ def grow_trees(
                 progress(len(trees))
 
     firsts = range(0, len(seeds), per_batch)
-    share_out(grow_batches, firsts, threads, stop=lambda: stop.fill(1))
+    is_slow = table.n_rows * len(table.columns) > _QUICK_CELLS or plan.by_medians
+    share_out(grow_batches, firsts, threads, stop=partial(stop.fill, 1) if is_slow else None)
     if stop[0]:
         raise InterruptedError("The fit was stopped.")
     return [tree for first in firsts for tree in batches[first]]
 
 
-def _copy_out(results: dict[str, np.ndarray], seeds: np.ndarray, plan: Plan) -> list[Tree]:
+def _copy_out(results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]) -> list[Tree]:
     ends = results["sizes"][: len(seeds)].cumsum(axis=0).tolist()
     n_nodes, n_records, n_rows = ends[-1]
-    # Copying structs as bytes is many times faster than field by field.
-    nodes = results["nodes"][:n_nodes].view(np.uint8).copy().view(results["nodes"].dtype)
-    values, level_ranks = results["values"][:n_rows].copy(), results["level_ranks"][: len(seeds)].copy()
+    nodes, values = keep(results["nodes"][:n_nodes]), results["values"][:n_rows].copy()
+    level_ranks = results["level_ranks"][: len(seeds)].copy()
     counts, weights, impurities = (
         narrowed(results[name][:n_records]) for name in ("counts", "weights", "impurities")
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.forest.memory import side_by_side
 from weald.forest.ranks import SPARE_BYTES, RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.kernels.layouts import growing
@@ -59,7 +60,7 @@ class Plan:
         self.categorical = np.flatnonzero(table.level_counts)
         self.n_level_ranks = int(table.level_counts.sum()) + len(self.categorical)
         self.most_leaves = min(
-            self.size, settings.max_leaves or self.size, 2 ** min(settings.max_depth or 31, 31)
+            max(self.size // settings.min_leaf, 1), settings.max_leaves or self.size, 2 ** min(settings.max_depth or 31, 31)
         )
         self.columns = self._columns()
         self.shared = self._kernels(threads) | self._targets(targets) | self._weights(targets)
@@ -129,10 +130,11 @@ class Plan:
         settings, n_rows = self.settings, self.table.n_rows
         tree_features = min(settings.tree_features or len(self.columns), len(self.columns))
         n_planes = (self.n_classes if self.by_class else self.width) + 6
+        most_bins = min(4 * settings.max_bins + BATCH, MOST_BINS) if settings.max_bins else MOST_BINS
         capacity = (
             self.size
             if self.by_medians
-            else min(self.size + BATCH, MOST_BINS, max(_CANDIDATE_CELLS // n_planes, BATCH))
+            else min(self.size + BATCH, most_bins, max(_CANDIDATE_CELLS // n_planes, BATCH))
         )
         self.n_planes, self.max_features = (
             n_planes,
@@ -149,6 +151,7 @@ class Plan:
             "tree_features": tree_features,
             "max_bins": min(settings.max_bins or 0, capacity),
             "grid_cuts": settings.grid_cuts,
+            "midpoints": not (settings.random_cuts or settings.grid_cuts),
             "attempts": settings.attempts,
             "monotonic": any(settings.directions or ()),
             "keep_splits": self.keep_splits,
@@ -166,6 +169,14 @@ class Plan:
         part_size = (size + 1) * (2 if self.by_class else n_runs) + n_runs
         longest = max(part_size, most_levels)
         memory: list[np.ndarray] = []
+        lists = side_by_side(
+            row_lists=(2 * shared["list_length"] + PADDING, np.int32),
+            payloads=(2 * shared["list_length"] * (1 + shared["n_targets"]) + PADDING, np.float64),
+            ranks=(max(size, most_levels) + PADDING, np.int32),
+            places=(longest + PADDING, np.int32),
+            pairs=(4 * part_size + 2 * PADDING, np.float64),
+        )
+        ranks = lists.pop("ranks")
         grower = growing.Grower(
             **shared,
             bag=self.sampling.new_bag(),
@@ -173,18 +184,15 @@ class Plan:
             categories=self._categories(),
             class_draws=np.zeros(self.n_classes),
             order=np.empty(len(self.columns), np.int32),
-            row_lists=_ints(2 * shared["list_length"]),
-            payloads=_floats(2 * shared["list_length"] * (1 + shared["n_targets"])),
+            **lists,
             stack=np.empty(min(self.most_leaves, shared["max_depth"]) + 2, growing.Task.dtype),
             heap=np.empty(shared["max_leaves"], growing.Task.dtype),
-            records=np.empty(2 * self.most_leaves, growing.Record.dtype),
             pure_rows=np.empty(self.n_classes, np.int32),
-            pairs=_floats(4 * part_size + PADDING),
             totals=_floats(self.n_planes),
             means=_floats(self.width),
             classes=_ints(self.n_planes),
             whole=growing.Sample(
-                ranks=_ints(max(size, most_levels)), runs=np.empty(n_runs, growing.Run.dtype)
+                ranks=ranks, runs=np.empty(n_runs, growing.Run.dtype)
             ),
             part=growing.Sample(ranks=_ints(part_size), runs=np.empty(n_runs, growing.Run.dtype)),
             picked=_ints(max(size, most_levels)),
@@ -194,7 +202,6 @@ class Plan:
                 bitmap=np.zeros(longest + PADDING, np.int64),
             ),
             cells=_floats(2 * max(shared["capacity"], most_levels, n_runs) + 8 * (BATCH + PADDING)),
-            places=_ints(longest),
             level_sums=_floats(3 * most_levels),
             left=_floats(self.n_planes * shared["stride"]),
             cuts=_ints(shared["stride"]),
@@ -205,10 +212,9 @@ class Plan:
         grower.keep_alive(memory)
         if self.by_medians:
             cells = self.width * (size + 2)
-            lists = {"next": _ints(size), "previous": _ints(size)}
             grower.set(
                 medians=growing.Medians(
-                    places=_ints(cells), targets=_floats(cells), weights=_floats(cells), **lists
+                    places=_ints(cells), targets=_floats(cells), weights=_floats(cells), next=_ints(size), previous=_ints(size)
                 )
             )
         return grower
@@ -216,16 +222,18 @@ class Plan:
     def new_results(self, n_trees: int) -> dict[str, np.ndarray]:
         """Room for a batch of trees."""
         n_nodes = 2 * self.most_leaves * n_trees
-        n_records = n_nodes if self.keep_splits else self.most_leaves * n_trees + 1
-        return {
+        n_rows = (n_nodes if self.keep_splits else n_nodes // 2) * (self.width > 1)
+        by_node = side_by_side(
+            nodes=(n_nodes, Node.dtype),
+            counts=(n_nodes, np.int32),
+            weights=(n_nodes, np.float64),
+            impurities=(n_nodes, np.float64),
+            numbers=(n_nodes * self.keep_splits, np.float64),
+        )
+        return by_node | {
             "sizes": np.empty((n_trees, 3), np.int64),
-            "nodes": np.empty(n_nodes, Node.dtype),
-            "values": np.empty((n_records * (self.width > 1), self.width)),
+            "values": np.empty((n_rows, self.width)),
             "level_ranks": np.empty((n_trees, self.n_level_ranks), np.int32),
-            "counts": np.empty(n_records, np.int32),
-            "weights": np.empty(n_records),
-            "impurities": np.empty(n_records),
-            "numbers": np.empty(n_records * self.keep_splits),
         }
 
     def _categories(self) -> np.ndarray:

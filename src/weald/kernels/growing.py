@@ -6,11 +6,12 @@ from weald.kernels.bagging import draw_bag
 from weald.kernels.candidates import between
 from weald.kernels.criteria import unmarked
 from weald.kernels.layouts.growing import ASPECT_BITS, FALLING, GAPS_LEFT, GAPS_RIGHT, RISING, Grower, Task
-from weald.kernels.lowering import compiled, inlined, run
+from weald.kernels.lowering import bits_of, compiled, inlined, run
 from weald.kernels.randomness import advanced, scrambled, shuffle_in
 from weald.kernels.rows import copy_to_next_block, list_bag, node_lists, partition
 
 _ROUNDING = 1e-12
+_LOW_HALF = 2**32 - 1
 
 
 @compiled
@@ -34,10 +35,11 @@ def _write_value_row(g: Grower) -> int:
 def _record_as_leaf(g: Grower) -> None:
     task = g.task
     number = min(max(g.means[0], task.floor), task.ceiling) * g.unit if g.width == 1 else _write_value_row(g)
-    node, record = g.nodes[task.node], g.records[task.node]
-    node.number, node.left, node.test = number, task.node, 0
-    record.number, record.weight, record.count = number, g.weight, task.size
-    record.impurity = g.impurity * g.impurity_unit
+    node, index = g.nodes[task.node], task.node
+    node.number, node.left, node.test = number, index, 0
+    g.counts[index], g.weights[index], g.impurities[index] = task.size, g.weight, g.impurity * g.impurity_unit
+    if g.keep_splits:
+        g.numbers[index] = number
 
 
 @inlined
@@ -57,7 +59,7 @@ def _visit(g: Grower) -> bool:
             run(g.order_levels, g)
     if g.keep_splits:
         _record_as_leaf(g)
-    task.gain, task.aspect, task.under = -np.inf, -1, -1
+    task.gain, task.aspect = -np.inf, -1
     if task.size >= g.min_split and task.depth < g.max_depth and not g.pure:
         if task.size <= g.blocks[task.block + 1].capacity:
             copy_to_next_block(g)
@@ -83,7 +85,6 @@ def _branch(g: Grower, task: Task, left: Task, right: Task) -> None:
         g.n_nodes,
         2 * ((aspect >> ASPECT_BITS) + 1) + gaps_left,
     )
-    g.records[task.node].under, g.records[task.node].over = task.under, task.over
     left.node, left.start, left.size, left.block = g.n_nodes, task.start, n_left, task.block
     right.node, right.start, right.size, right.block = (
         g.n_nodes + 1,
@@ -176,25 +177,20 @@ def _place_midpoints(g: Grower) -> None:
         splits[count] = index
         count += nodes[index].test != 0
     for place in range(count):
-        node, record = nodes[splits[place]], g.records[splits[place]]
-        if record.under >= 0:
-            values = columns[(node.test >> 1) - 1].values
-            node.number = between(values[record.under], values[record.over], 0.5)
+        node = nodes[splits[place]]
+        values, under, over = columns[(node.test >> 1) - 1].values, bits_of(node.number) >> 32, bits_of(node.number) & _LOW_HALF
+        node.number = between(values[under], values[over], 0.5) if over else np.inf
 
 
 @compiled
 def _harvest(g: Grower, sizes_at: int) -> None:
-    """Pack the records worth keeping, and move the results' spans past this tree."""
-    nodes, records, counts, weights, impurities = g.nodes, g.records, g.counts, g.weights, g.impurities
-    kept, keep_splits = 0, g.keep_splits
-    for index in range(g.n_nodes):
-        record = records[index]
-        counts[kept], weights[kept], impurities[kept] = record.count, record.weight, record.impurity
-        kept += keep_splits | (nodes[index].test == 0)
-    if keep_splits:
-        for index in range(kept):
-            g.numbers[index] = records[index].number
-        g.numbers = g.numbers[kept:]
+    """Pack the statistics worth keeping, and move the results' spans past this tree."""
+    nodes, counts, weights, impurities = g.nodes, g.counts, g.weights, g.impurities
+    kept = g.n_nodes * g.keep_splits
+    g.numbers = g.numbers[kept:]
+    for index in range(kept, g.n_nodes):
+        counts[kept], weights[kept], impurities[kept] = counts[index], weights[index], impurities[index]
+        kept += nodes[index].test == 0
     g.sizes[sizes_at], g.sizes[sizes_at + 1], g.sizes[sizes_at + 2] = g.n_nodes, kept, g.n_value_rows
     g.nodes, g.values = nodes[g.n_nodes :], g.values[g.n_value_rows * g.width :]
     g.counts, g.weights, g.impurities = counts[kept:], weights[kept:], impurities[kept:]
@@ -218,5 +214,6 @@ def grow_trees(g: Grower) -> None:
         if g.stop[0]:
             return
         g.seeds[tree] = g.bag.seed
-        _place_midpoints(g)
+        if g.midpoints:
+            _place_midpoints(g)
         _harvest(g, 3 * tree)

@@ -103,14 +103,14 @@ type_callable(operator.invert)(lambda _: lambda mask: mask if isinstance(mask, L
 lower_builtin(operator.invert, LanesType)(lambda context, builder, signature, masks: builder.not_(masks[0]))
 
 
-def _pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
+def vector_pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
     pointer = item_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.count)
     return builder.bitcast(pointer, lanes.vector.as_pointer())
 
 
 def _loader(span: Any, count: int) -> Any:
     lanes = LanesType(from_dtype(np.dtype(span.item)), count)
-    return lanes(span, types.int64), lambda c, b, s, x: b.load(_pointer(b, s, x, lanes), align=1)
+    return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
 
 
 @primitive
@@ -134,46 +134,14 @@ def store(_: Any, span: Any, index: Any, values: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _spread(context, builder, arguments[2], values, lanes)
-        builder.store(vector, _pointer(builder, signature, arguments, lanes), align=1)
+        builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
         return context.get_dummy_value()
 
     return types.none(span, types.int64, values), emit
 
 
-def _bits(builder: Any, mask: Any) -> Any:
+def bits_set(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
-
-
-def _compress(builder: Any, lanes: LanesType, values: Any, chosen: Any) -> Any:
-    name = f"llvm.experimental.vector.compress.{lanes.suffix}"
-    return call_llvm(builder, name, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
-
-
-@primitive
-def packed(_: Any, lanes: Any, mask: Any) -> Any:
-    """The chosen lanes side by side. The lanes after them may hold anything."""
-    return lanes(lanes, mask), lambda c, builder, s, x: _compress(builder, lanes, *x)
-
-
-@primitive
-def store_chosen(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
-    """Store the chosen lanes side by side, and touch nothing after them."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, chosen = arguments[2:]
-        front = _compress(builder, lanes, values, chosen)
-        count = call_llvm(builder, "llvm.ctpop.i64", I64, _bits(builder, chosen))
-        leading = builder.trunc(builder.sub(builder.shl(I64(1), count), I64(1)), ir.IntType(LANES))
-        pointer, written = (
-            _pointer(builder, signature, arguments, lanes),
-            builder.bitcast(leading, MASK.vector),
-        )
-        call_llvm(
-            builder, f"llvm.masked.store.{lanes.suffix}.p0", ir.VoidType(), front, pointer, I32(1), written
-        )
-        return context.get_dummy_value()
-
-    return types.none(span, types.int64, lanes, mask), emit
 
 
 @primitive
@@ -250,7 +218,7 @@ def lane(_: Any, lanes: Any, index: Any) -> Any:
 
 @primitive
 def count_true(_: Any, mask: Any) -> Any:
-    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, _bits(b, x[0]))
+    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, bits_set(b, x[0]))
 
 
 def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
@@ -344,3 +312,9 @@ def split_exponent(_: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
     return types.UniTuple(FLOATS, 2)(FLOATS), emit
+
+
+@primitive
+def packed(_: Any, lanes: Any, mask: Any) -> Any:
+    name = f"llvm.experimental.vector.compress.{lanes.suffix}"
+    return lanes(lanes, mask), lambda c, b, s, x: call_llvm(b, name, lanes.vector, *x, lanes.vector(None))

@@ -3,9 +3,10 @@
 from typing import Any
 
 from weald.kernels.fetching import load_each, load_nodes
-from weald.kernels.lanes import LANES, count_true, counting_from, greater, halved, load, packed, store, where
+from weald.kernels.lanes import LANES, count_true, counting_from, greater, halved, load, store, where
 from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
 from weald.kernels.lowering import compiled, inlined
+from weald.kernels.packing import store_packed
 from weald.kernels.structs import Floats, Span
 
 _LEVELS_AT_A_TIME = 3
@@ -46,11 +47,11 @@ def _set_aside_arrivals(walk: Walk, n_moving: int, n_arrived: int) -> int:
         inside, row, node = counting_from(place) < n_moving, load(rows, place), load(at, place)
         moving = inside & (load(tests, place) != 0)
         arrived = inside ^ moving
-        store(arrived_rows, n_arrived, packed(row, arrived))
-        store(arrived_at, n_arrived, packed(halved(node), arrived))
-        store(arrived_numbers, n_arrived, packed(load(numbers, place), arrived))
-        store(rows, kept, packed(row, moving))
-        store(at, kept, packed(node, moving))
+        store_packed(arrived_rows, n_arrived, row, arrived)
+        store_packed(arrived_at, n_arrived, halved(node), arrived)
+        store_packed(arrived_numbers, n_arrived, load(numbers, place), arrived)
+        store_packed(rows, kept, row, moving)
+        store_packed(at, kept, node, moving)
         n_arrived, kept = n_arrived + count_true(arrived), kept + count_true(moving)
     return kept
 

@@ -8,9 +8,10 @@ range into the other of two lists, left rows first and each side in its old orde
 """
 
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, count_true, counting_from, load, store_chosen
+from weald.kernels.lanes import LANES, count_true, load, store
 from weald.kernels.layouts.growing import ROW_MARK, Grower
 from weald.kernels.lowering import compiled, inlined, write_four
+from weald.kernels.packing import store_packed
 from weald.kernels.structs import Floats, Ints
 
 
@@ -62,28 +63,31 @@ def node_lists(g: Grower, side: int) -> tuple[Ints, Floats]:
 
 
 @inlined
+def _move_side(g: Grower, plane: int, to_left: bool) -> None:
+    """Move one side's rows, with their tallies and the targets in one plane."""
+    ranks, rows, tallies, targets = g.whole.ranks, g.rows, g.payload, g.payload[plane * g.list_length :]
+    new_rows, new_tallies = node_lists(g, 1 - g.task.side)
+    new_targets, cut, at = new_tallies[plane * g.list_length :], g.task.cut, 0 if to_left else g.task.n_left
+    for j in range(0, g.task.size, LANES):
+        chosen = load(ranks, j) <= cut if to_left else load(ranks, j) > cut
+        store_packed(new_rows, at, load(rows, j), chosen)
+        store_packed(new_tallies, at, load(tallies, j), chosen)
+        store_packed(new_targets, at, load(targets, j), chosen)
+        at += count_true(chosen)
+
+
+@inlined
 def partition(g: Grower) -> None:
-    task, ranks, rows, payload = g.task, g.whole.ranks, g.rows, g.payload
-    new_rows, new_payload = node_lists(g, 1 - task.side)
-    size, cut, left, right, length, n_targets = (
-        task.size,
-        task.cut,
-        0,
-        task.n_left,
-        g.list_length,
-        g.n_targets,
-    )
-    for j in range(0, size, LANES):
-        inside = counting_from(j) < size
-        goes_left = inside & (load(ranks, j) <= cut)
-        goes_right = inside ^ goes_left
-        store_chosen(new_rows, left, load(rows, j), goes_left)
-        store_chosen(new_rows, right, load(rows, j), goes_right)
-        for plane in range(1 + n_targets):
-            numbers = load(payload, plane * length + j)
-            store_chosen(new_payload, plane * length + left, numbers, goes_left)
-            store_chosen(new_payload, plane * length + right, numbers, goes_right)
-        left, right = left + count_true(goes_left), right + count_true(goes_right)
+    """Whole vectors are written, so the right side goes last, and what it overruns is put back."""
+    (rows, tallies), end = node_lists(g, 1 - g.task.side), g.task.size
+    for plane in range(1, 1 + g.n_targets):
+        targets = tallies[plane * g.list_length :]
+        next_rows, next_tallies, next_targets = load(rows, end), load(tallies, end), load(targets, end)
+        _move_side(g, plane, True)
+        _move_side(g, plane, False)
+        store(rows, end, next_rows)
+        store(tallies, end, next_tallies)
+        store(targets, end, next_targets)
 
 
 @compiled

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
 from weald.kernels.gathering import (
     gather_dense,
@@ -13,11 +11,12 @@ from weald.kernels.gathering import (
     replace_rank,
     take_part,
 )
-from weald.kernels.lanes import LANES, count_true, counting_from, load, store_chosen
+from weald.kernels.lanes import LANES, count_true, counting_from, load
 from weald.kernels.layouts.growing import ASPECT_BITS, COARSE, GAPS_LEFT, GAPS_RIGHT, Column, Grower, Sample
-from weald.kernels.lowering import compiled, inlined, run
+from weald.kernels.lowering import compiled, float_of, inlined, run
 from weald.kernels.medians import propose_best as propose_best_medians
 from weald.kernels.medians import propose_drawn as propose_drawn_medians
+from weald.kernels.packing import store_packed
 from weald.kernels.randomness import advanced, below, shuffle_in
 from weald.kernels.structs import Kernel
 
@@ -65,8 +64,8 @@ def _refine(g: Grower, column: Column) -> None:
     for j in range(0, whole.size, LANES):
         ranks = load(whole.ranks, j)
         near = (ranks >= low) & (ranks <= high) & (counting_from(j) < whole.size)
-        store_chosen(picked, count, counting_from(j), near)
-        store_chosen(picked_ranks, count, ranks, near)
+        store_packed(picked, count, counting_from(j), near)
+        store_packed(picked_ranks, count, ranks, near)
         count += count_true(near)
     if count > 2:
         part = take_part(g, picked_ranks, count, g.best_left, task.cut, low - 1)
@@ -78,10 +77,10 @@ def _refine(g: Grower, column: Column) -> None:
 
 @inlined
 def _find_neighbours(g: Grower) -> None:
-    task = g.task
-    task.under, task.over = neighbours(g.whole, task.cut)
-    if task.aspect & GAPS_RIGHT and task.over == g.whole.high:
-        task.under, task.threshold = -1, np.inf
+    """Put the ranks on either side in the threshold's two halves. The upper one is 0 for the gaps."""
+    under, over = neighbours(g.whole, g.task.cut)
+    beside_gaps = g.task.aspect & GAPS_RIGHT and over == g.whole.high
+    g.task.threshold = float_of(under << 32 | (0 if beside_gaps else over))
 
 
 @inlined

@@ -96,20 +96,9 @@ class Task(Struct):
     gain: float
     aspect: int
     cut: int
-    threshold: float  # Or, of a best cut, the ranks on either side of it.
-    under: int
-    over: int
+    threshold: float  # Of a best cut, the bits hold the ranks on either side: see `search._find_neighbours`.
     n_left: int
     middle_value: float
-
-
-class Record(Struct):
-    number: float
-    weight: float
-    impurity: float
-    count: Int
-    under: Int  # With `over`, the ranks that a split's threshold will lie between, or -1 if it is set.
-    over: Int
 
 
 class Ranker(Struct):
@@ -153,6 +142,7 @@ class Grower(Struct):
     max_bins: int
     grid_cuts: int  # 0 draws one cut at random.
     attempts: int
+    midpoints: bool  # Cuts are the best ones, and not drawn.
     monotonic: bool
     by_class: bool
     centred: bool
@@ -185,7 +175,6 @@ class Grower(Struct):
     list_length: int
     stack: Span[Task]
     heap: Span[Task]
-    records: Span[Record]
     pure_rows: Ints  # The row of `values` that each class's pure leaves share.
     n_nodes: int
     n_value_rows: int
@@ -234,7 +223,7 @@ class Grower(Struct):
     nodes: Span[Node]
     values: Floats
     level_ranks: Ints
-    counts: Ints
+    counts: Ints  # These four are by node while a tree grows.
     weights: Floats
     impurities: Floats
     numbers: Floats
