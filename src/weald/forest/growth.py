@@ -66,7 +66,9 @@ def grow_trees(
     return [tree for first in firsts for tree in batches[first]]
 
 
-def _copy_out(results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]) -> list[Tree]:
+def _copy_out(
+    results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]
+) -> list[Tree]:
     ends = results["sizes"][: len(seeds)].cumsum(axis=0).tolist()
     n_nodes, n_records, n_rows = ends[-1]
     nodes, values = keep(results["nodes"][:n_nodes]), results["values"][:n_rows].copy()

@@ -60,7 +60,9 @@ class Plan:
         self.categorical = np.flatnonzero(table.level_counts)
         self.n_level_ranks = int(table.level_counts.sum()) + len(self.categorical)
         self.most_leaves = min(
-            max(self.size // settings.min_leaf, 1), settings.max_leaves or self.size, 2 ** min(settings.max_depth or 31, 31)
+            max(self.size // settings.min_leaf, 1),
+            settings.max_leaves or self.size,
+            2 ** min(settings.max_depth or 31, 31),
         )
         self.columns = self._columns()
         self.shared = self._kernels(threads) | self._targets(targets) | self._weights(targets)
@@ -191,9 +193,7 @@ class Plan:
             totals=_floats(self.n_planes),
             means=_floats(self.width),
             classes=_ints(self.n_planes),
-            whole=growing.Sample(
-                ranks=ranks, runs=np.empty(n_runs, growing.Run.dtype)
-            ),
+            whole=growing.Sample(ranks=ranks, runs=np.empty(n_runs, growing.Run.dtype)),
             part=growing.Sample(ranks=_ints(part_size), runs=np.empty(n_runs, growing.Run.dtype)),
             picked=_ints(max(size, most_levels)),
             positions=np.full(self.table.n_rows * self.table.sparse, -1, np.int32),
@@ -214,7 +214,11 @@ class Plan:
             cells = self.width * (size + 2)
             grower.set(
                 medians=growing.Medians(
-                    places=_ints(cells), targets=_floats(cells), weights=_floats(cells), next=_ints(size), previous=_ints(size)
+                    places=_ints(cells),
+                    targets=_floats(cells),
+                    weights=_floats(cells),
+                    next=_ints(size),
+                    previous=_ints(size),
                 )
             )
         return grower

@@ -178,7 +178,11 @@ def _place_midpoints(g: Grower) -> None:
         count += nodes[index].test != 0
     for place in range(count):
         node = nodes[splits[place]]
-        values, under, over = columns[(node.test >> 1) - 1].values, bits_of(node.number) >> 32, bits_of(node.number) & _LOW_HALF
+        values, under, over = (
+            columns[(node.test >> 1) - 1].values,
+            bits_of(node.number) >> 32,
+            bits_of(node.number) & _LOW_HALF,
+        )
         node.number = between(values[under], values[over], 0.5) if over else np.inf
 
 
