@@ -12,9 +12,9 @@ from weald.insight.dependence import Dependence, partial_dependence
 from weald.insight.explanation import Explanation, explain, without_lone_output
 from weald.insight.importance import Importance, permutation_importance
 from weald.insight.shapley import expected_value
+from weald.insight.wording import label_indices
 from weald.model.outputs import Outputs
 from weald.tables.features import shape_of
-from weald.tables.levels import LevelCodes, level_of
 
 
 class Explaining(Fitted):
@@ -111,11 +111,7 @@ def read_truth(outputs: Outputs, y: Any, n_rows: int) -> np.ndarray:
         return targets.values.T
     columns = []
     for classes, labels, indices in zip(outputs.classes, found.classes, targets.values, strict=True):
-        exact = {label: index for index, label in enumerate(classes.tolist())}
-        loose = LevelCodes(tuple(map(level_of, exact)))
-        places = np.array(
-            [exact[label] if label in exact else loose.code_of(label) for label in labels.tolist()]
-        )
+        places = np.array(label_indices(labels.tolist(), classes))
         if places.min() == len(classes):
             raise ValueError(f"y has labels such as {labels.tolist()[0]!r}, and none of the model's classes.")
         columns.append(places[indices])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from weald.insight.wording import (
     number_in_words,
     output_labels,
     predictions_by_output,
+    require_count,
     text_table,
 )
 from weald.model.model import Model
@@ -86,9 +86,8 @@ def partial_dependence(
     n_jobs: int | None = None,
 ) -> Dependence:
     """`grid` has the values for one column, or for two columns a pair of such lists, or of None."""
-    for name, count, least in ("n_points", n_points, 2), ("max_rows", 1 if max_rows is None else max_rows, 1):
-        if not isinstance(count, Integral) or count < least:
-            raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}.")
+    require_count("n_points", n_points, 2)
+    require_count("max_rows", 1 if max_rows is None else max_rows, 1)
     schema, indices = model.schema, column_indices(model.schema, columns)
     if len(set(indices)) != len(indices) or len(indices) not in (1, 2):
         raise ValueError(f"Partial dependence needs one column, or two different ones, not {columns!r}.")

@@ -15,6 +15,7 @@ from weald.insight.wording import (
     output_index,
     output_labels,
     predictions_by_output,
+    require_count,
     score_names,
     text_table,
 )
@@ -101,8 +102,7 @@ class Explanation:
 
     def ranking(self, output: int, top: int) -> tuple[np.ndarray, np.ndarray]:
         """The columns with the largest mean contributions, sign aside, and those means."""
-        if top < 1:
-            raise ValueError(f"top must be at least 1, not {top}.")
+        require_count("top", top, 1)
         sizes = np.abs(self.contributions[..., output]).mean(axis=0)
         order = np.argsort(-sizes, kind="stable")[:top]
         return order, sizes[order]

@@ -1,25 +1,25 @@
 """Permutation importance: how much worse a model does when a column's values come from other rows."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from weald.forest.threads import share_out, thread_count
 from weald.insight.conditions import printable
+from weald.insight.scoring import Scorer
 from weald.insight.shuffling import Shuffler
-from weald.insight.wording import column_indices, text_table
+from weald.insight.wording import column_indices, require_count, text_table
 from weald.kernels.layouts.permuting import MOST_DONORS
 from weald.model.model import Model
-from weald.model.outputs import Exp
 from weald.tables.features import Features, compressed, shape_of
 from weald.tables.schema import Schema
 
 Method = Literal["out of bag", "given rows", "training rows"]
 
-_CHUNK_ROWS, _CHUNK_CELLS = 1024, 2**21
+_CHUNK_ROWS, _CHUNK_CELLS = (32, 1024), 2**19
 _PRINTED = 20
 
 
@@ -73,60 +73,73 @@ def permutation_importance(
     n_jobs: int | None = None,
 ) -> Importance:
     """`truth` is (rows,) or (rows, outputs): numbers in the target's own units, or class indices."""
-    for name, count in ("n_repeats", n_repeats), ("max_rows", 1 if max_rows is None else max_rows):
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}.")
+    require_count("n_repeats", n_repeats, 1)
+    require_count("max_rows", 2 if max_rows is None else max_rows, 2)
     names, group_of = _read_groups(model.schema, groups)
     n_given = shape_of(features)[0]
     weights = np.ones(n_given) if weights is None else weights / weights.max()
     method, bags, usable = _scorable_rows(model, features, weights > 0, n_jobs)
-    random = np.random.default_rng(seed)
-    rows = usable if len(usable) <= (max_rows or n_given) else np.sort(random.choice(usable, max_rows, False))
-    donors = np.stack([random.choice(usable, len(rows), replace=False) for _ in range(n_repeats)])
-    weights = weights[rows] / weights[rows].sum()
-    scorer = _Scorer(model, truth.reshape(n_given, -1)[rows], weights, scoring)
+    if len(usable) < 2:
+        raise ValueError("Shuffling a column takes at least 2 rows, with weights above 0.")
+    rows = np.random.default_rng(seed).choice(usable, min(len(usable), max_rows or n_given), replace=False)
+    scorer = Scorer(model, truth.reshape(n_given, -1)[rows], weights[rows] / weights[rows].sum(), scoring)
 
-    features, shape = compressed(features, "csr"), (len(names), min(n_repeats, MOST_DONORS))
-    row_cells = max(model.schema.n_features, len(names) * model.outputs.width) * (shape[1] + 1)
-    capacity = min(len(rows), _CHUNK_ROWS, max(1, _CHUNK_CELLS // row_cells))
-    sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+    # Rows are shuffled within chunks, which are random samples, and the same on any number of threads.
+    row_cells = max(model.schema.n_features, len(names) * model.outputs.width * min(n_repeats, MOST_DONORS))
+    most_rows = int(np.clip(_CHUNK_CELLS // row_cells, *_CHUNK_ROWS))
+    chunks = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / most_rows))
+    features, n_repeats, sums = compressed(features, "csr"), min(n_repeats, len(chunks[-1]) - 1), {}
 
-    def work(firsts: Iterator[int]) -> None:
-        shuffler = Shuffler(model, features, bags, group_of, (capacity, *shape))
-        for first in firsts:
-            chunk = slice(first, first + capacity)
-            cells, rises = _rises(shuffler, scorer, rows[chunk], donors[:, chunk], first)
-            shares = weights[first + cells % len(rows[chunk])]
-            touched, places = np.unique(cells // len(rows[chunk]), return_inverse=True)
-            moments = shares * rises, (shares * rises) ** 2, shares**2 * rises
-            sums[first] = touched, np.array([np.bincount(places, terms) for terms in moments])
+    def work(indices: Iterator[int]) -> None:
+        shape = len(chunks[0]), len(names), min(n_repeats, MOST_DONORS)
+        shuffler = Shuffler(model, features, bags, group_of, shape)
+        for index in indices:
+            sums[index] = _add_up(shuffler, scorer, rows, chunks[index], n_repeats)
 
-    share_out(work, range(0, len(rows), capacity), thread_count(n_jobs))
-    totals = np.zeros((3, len(names)))
-    for _, (touched, moments) in sorted(sums.items()):
-        totals[:, touched] += moments
-    means, squares, products = totals
-    # The variance of a weighted mean is the sum of (share * (rise - mean))².
-    variances = (
-        (squares - 2 * means * products + means**2 * np.sum(weights**2)) * len(rows) / (len(rows) - 1 or 1)
-    )
-    errors = np.sqrt(np.maximum(variances, 0.0))
+    share_out(work, range(len(chunks)), thread_count(n_jobs))
+    totals, square_term = np.zeros((3, len(names))), 0.0
+    for _, chunk in sorted(sums.items()):
+        totals[:, chunk.groups] += chunk.moments
+        square_term += chunk.square_term
+    means, constants, linear_terms = totals
+    errors = np.sqrt(np.maximum(constants - 2 * linear_terms * means + square_term * means**2, 0.0))
     return Importance(names, means, errors, scorer.measure, method, len(rows))
 
 
-def _rises(
-    shuffler: Shuffler, scorer: "_Scorer", rows: np.ndarray, donors: np.ndarray, first: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places in (groups, rows) where the loss changes, and its mean rise there."""
-    cells, rises = [], []
-    for some in np.array_split(donors, -(-len(donors) // MOST_DONORS)):
-        found = shuffler.shuffled(rows, some)
-        before = scorer.losses(found.scores[:, None], slice(first, first + len(rows)))
-        after = scorer.losses(found.scores[found.rows, None] + found.changes, first + found.rows)
-        cells.append(found.groups * len(rows) + found.rows)
-        rises.append((after - before[found.rows]).sum(axis=1) / len(donors))
-    distinct, places = np.unique(np.concatenate(cells), return_inverse=True)
-    return distinct, np.bincount(places, np.concatenate(rises))
+class _Sums(NamedTuple):
+    """A chunk's part of each group's mean m, and of its variance: constant - 2 linear m + square m²."""
+
+    groups: np.ndarray  # Those whose shuffling changed anything.
+    moments: np.ndarray  # The mean, the constant and the linear term, by `groups`.
+    square_term: float
+
+
+def _add_up(shuffler: Shuffler, scorer: Scorer, rows: np.ndarray, chunk: np.ndarray, n_repeats: int) -> _Sums:
+    """The mean is over pairs of a row and a donor, and pairs that share a row are correlated.
+
+    So its variance is the sum over rows of (the deviations of all the row's pairs)², less the sum of the
+    pairs' own squared deviations, which that counts twice.
+    """
+    size, shares = len(chunk), scorer.weights[chunk] / n_repeats
+    loads, passes = scorer.pulls[chunk], []
+    for done in range(0, n_repeats, MOST_DONORS):
+        order, n_donors = np.random.default_rng(done).permutation(size), min(MOST_DONORS, n_repeats - done)
+        # For each row of the ring: its place in the chunk, then its donors'.
+        members = order[(np.arange(size)[:, None] + np.arange(n_donors + 1)) % size]
+        found = shuffler.shuffled(rows[chunk[order]], n_donors)
+        rises = scorer.rises(found, chunk[order]) * shares[order[found.rows], None]
+        passes.append((found.groups, members[found.rows], rises))
+        loads += n_donors * shares + np.bincount(members[:, 1:].ravel(), shares[order].repeat(n_donors), size)
+    touched = np.flatnonzero(np.bincount(np.concatenate([groups for groups, _, _ in passes])))
+    by_row, moments = np.zeros((len(touched), size)), np.zeros((3, len(touched)))
+    for groups, members, rises in passes:
+        places, own = np.searchsorted(touched, groups), rises.sum(axis=1)
+        credits = np.column_stack([own, rises]).ravel()
+        np.add.at(by_row.ravel(), (places[:, None] * size + members).ravel(), credits)
+        terms = own, -np.einsum("ij,ij->i", rises, rises), -own * shares[members[:, 0]]
+        moments += [np.bincount(places, term, len(touched)) for term in terms]
+    moments[1:] += np.einsum("ij,ij->i", by_row, by_row), np.einsum("ij,j->i", by_row, loads)
+    return _Sums(touched, moments, np.sum(loads**2) - n_repeats * np.sum(shares**2))
 
 
 def _read_groups(schema: Schema, groups: Any) -> tuple[tuple[str, ...], np.ndarray]:
@@ -162,70 +175,6 @@ def _scorable_rows(
     scorable = counted & bool(bags)
     for bag in bags:
         scorable &= np.unpackbits(np.bitwise_and.reduce(bag), count=len(counted), bitorder="little") == 0
-    if not scorable.any():
+    if np.count_nonzero(scorable) < 2:
         return "training rows", [], np.flatnonzero(counted)
     return "out of bag", bags, np.flatnonzero(scorable)
-
-
-class _Scorer:
-    """Each row's loss. A log target is judged on the log scale, as it was fitted."""
-
-    def __init__(self, model: Model, truth: np.ndarray, weights: np.ndarray, scoring: str) -> None:
-        self._model, self._scoring = model, scoring
-        outputs = model.outputs
-        measures = _CLASS_MEASURES if outputs.classes else _NUMBER_MEASURES
-        if scoring not in measures:
-            raise ValueError(f"scoring must be one of {', '.join(map(repr, measures))}, not {scoring!r}.")
-        self.measure = measures[scoring] + " of the log target" * isinstance(model.link, Exp)
-        if outputs.classes:
-            self._truth = truth.astype(np.intp)
-            shares = (np.bincount(indices, weights) for indices in self._truth.T)
-            self._spreads = np.array([1.0 - np.sum(share * share) for share in shares])
-        else:
-            self._truth = _on_score_scale(model, truth)
-            centred = self._truth - np.sum(weights[:, None] * self._truth, axis=0)
-            sizes = np.abs(centred).max(axis=0) * (np.ptp(self._truth, axis=0) > 0)
-            sizes[sizes == 0] = np.inf
-            deviations = np.sqrt(np.sum(weights[:, None] * (centred / sizes) ** 2, axis=0))
-            self._spreads = np.where(deviations > 0, sizes, 0.0) * deviations
-        self._spreads[self._spreads < (1e-12 if outputs.classes else 1e-300)] = 1.0
-
-    def losses(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        """From (rows, any, width) to (rows, any), averaged over the outputs."""
-        model, truth = self._model, self._truth[rows, None]
-        if not model.outputs.classes:
-            errors = scores - truth
-            return (np.square(errors / self._spreads) if self._scoring == "r2" else np.abs(errors)).mean(
-                axis=-1
-            )
-        total = np.zeros(scores.shape[:2])
-        for output, shares in enumerate(model.outputs.probabilities(model.link(scores))):
-            indices = truth[..., output]
-            if self._scoring == "accuracy":
-                total += np.round(shares, 12).argmax(axis=-1) != indices  # Rounding keeps ties tied.
-                continue
-            known = np.minimum(indices, shares.shape[-1] - 1)
-            right = np.take_along_axis(shares, known[..., None], axis=-1)[..., 0] * (known == indices)
-            if self._scoring == "log_loss":
-                total -= np.log(np.maximum(right, _LEAST_PROBABILITY))
-            else:
-                total += (np.einsum("...k,...k", shares, shares) - 2 * right) / self._spreads[output]
-        return total / truth.shape[-1]
-
-
-_LEAST_PROBABILITY = 1e-12
-_NUMBER_MEASURES = {"r2": "drop in R²", "absolute_error": "rise in mean absolute error"}
-_CLASS_MEASURES = {
-    "r2": "drop in R² of the probabilities",
-    "accuracy": "drop in accuracy",
-    "log_loss": "rise in log loss",
-}
-
-
-def _on_score_scale(model: Model, truth: np.ndarray) -> np.ndarray:
-    if not isinstance(model.link, Exp):
-        return truth.astype(np.float64)
-    shifted = truth + model.link.offset
-    if shifted.min() <= 0:
-        raise ValueError(f"The model has a log target, so it cannot be judged on the value {truth.min():g}.")
-    return np.log(shifted)

@@ -4,11 +4,13 @@ from typing import Any
 
 from weald.insight.canvas import BLUE, axes, label
 from weald.insight.importance import Importance
+from weald.insight.wording import require_count
 
 
 def plot_importance(importance: Importance, ax: Any = None, top: int = 15) -> Any:
     """A bar for each of the most important columns, with two standard errors each way. Returns the axes."""
-    names, values, errors = zip(*importance.top(max(top, 1)), strict=True)
+    require_count("top", top, 1)
+    names, values, errors = zip(*importance.top(top), strict=True)
     ax = axes(ax, 1.0 + 0.28 * len(names))
     whiskers = {"ecolor": "0.2", "elinewidth": 1}
     ax.barh(range(len(names)), values, 0.7, xerr=[2 * e for e in errors], color=BLUE, error_kw=whiskers)

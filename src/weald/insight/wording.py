@@ -1,6 +1,6 @@
 """Words for a model's scores and a row's cells, in the user's own names, levels and units."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -12,16 +12,22 @@ from weald.model.model import Model
 from weald.model.outputs import Exp, Outputs
 from weald.tables.column import Column
 from weald.tables.features import Features
+from weald.tables.levels import LevelCodes, level_of
 from weald.tables.names import match_names
 from weald.tables.schema import Schema
 
 MISSING, UNSEEN = "(missing)", "(unseen)"
 
 
+def require_count(name: str, count: Any, least: int) -> None:
+    if not isinstance(count, Integral) or int(count) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}.")
+
+
 def column_indices(schema: Schema, columns: Any) -> list[int]:
     """The positions of one column or of several, each given by name or by position."""
     indices = []
-    for column in [columns] if isinstance(columns, str | Integral) else columns:
+    for column in columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]:
         if isinstance(column, str):
             indices += match_names([column], schema.names)
         elif (
@@ -35,6 +41,13 @@ def column_indices(schema: Schema, columns: Any) -> list[int]:
                 f"{column!r} is neither a column's name nor a position below {schema.n_columns}."
             )
     return indices
+
+
+def label_indices(labels: Iterable[Any], classes: np.ndarray) -> list[int]:
+    """Labels match classes as cells match levels. One that matches none gets the index `len(classes)`."""
+    exact = {label: index for index, label in enumerate(classes.tolist())}
+    loose = LevelCodes(tuple(map(level_of, exact)))
+    return [exact[label] if label in exact else loose.code_of(label) for label in labels]
 
 
 def output_labels(outputs: Outputs) -> tuple[Any, ...]:
