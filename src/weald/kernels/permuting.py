@@ -13,7 +13,6 @@ from weald.kernels.lanes import (
     halved,
     lane,
     load,
-    packed,
     splat,
     store,
     where,
@@ -21,6 +20,7 @@ from weald.kernels.lanes import (
 from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
 from weald.kernels.layouts.trees import Node
 from weald.kernels.lowering import compiled, inlined
+from weald.kernels.packing import store_packed
 from weald.kernels.routing import goes_left, rank_levels, read_levels
 from weald.kernels.structs import Floats, Span
 
@@ -72,12 +72,12 @@ def _finish_trips(job: Shuffle, nodes: Span[Node], count: int) -> None:
             inside, seat, group = counting_from(place) < n_moving, load(seats, place), load(taken, place)
             moving = inside & (load(tests, place) != 0)
             arrived = inside ^ moving
-            store(arrived_seats, n_arrived, packed(seat, arrived))
-            store(arrived_taken, n_arrived, packed(group, arrived))
-            store(arrived_numbers, n_arrived, packed(load(numbers, place), arrived))
-            store(at, kept, packed(load(at, place), moving))
-            store(seats, kept, packed(seat, moving))
-            store(taken, kept, packed(group, moving))
+            store_packed(arrived_seats, n_arrived, seat, arrived)
+            store_packed(arrived_taken, n_arrived, group, arrived)
+            store_packed(arrived_numbers, n_arrived, load(numbers, place), arrived)
+            store_packed(at, kept, load(at, place), moving)
+            store_packed(seats, kept, seat, moving)
+            store_packed(taken, kept, group, moving)
             n_arrived, kept = n_arrived + count_true(arrived), kept + count_true(moving)
         n_moving = kept
 
@@ -173,7 +173,7 @@ def _follow_own_paths(job: Shuffle, index: int, first: int, count: int) -> None:
             parting = scored & (sides != side) & (load(parted, marks) != stamp)
             store(parted, marks, where(parting, stamp, load(parted, marks)))
             store(at, n_trips, 2 * (left + 1 - side))
-            store(seats, n_trips, packed(counting_from(row * SEATS), parting))
+            store_packed(seats, n_trips, counting_from(row * SEATS), parting)
             store(taken, n_trips, group)
             rows[kept], current[kept] = row, left + side
             n_trips, kept = n_trips + count_true(parting), kept + (test != 0)
