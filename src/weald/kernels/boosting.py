@@ -8,11 +8,12 @@ import math
 
 from weald.kernels.fetching import load_each
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, count_true, counting_from, load, splat, store, store_chosen, total
+from weald.kernels.lanes import LANES, count_true, counting_from, load, splat, store, total
 from weald.kernels.layouts.boosting import MEAN_DRAWN_WEIGHT, Chain
 from weald.kernels.layouts.growing import Column
 from weald.kernels.layouts.trees import Node
 from weald.kernels.lowering import compiled, inlined, run
+from weald.kernels.packing import store_packed
 from weald.kernels.randomness import advanced, fraction, scrambled
 from weald.kernels.routing import goes_left
 from weald.kernels.structs import Floats, Ints, Span
@@ -104,14 +105,16 @@ def _divide(chain: Chain, node: Node, start: int, end: int) -> int:
     column, rows, spare = chain.grower.blocks[0].columns[(node.test >> 1) - 1], chain.rows, chain.spare_rows
     _fetch_ranks(chain, column, rows[start:end])
     number, test, middle, n_right = splat(node.number), splat(node.test), start, 0
+    following = load(rows, end)  # Whole vectors are written, so these are overrun.
     for place in range(0, end - start, LANES):
         inside, some = counting_from(place) < end - start, load(rows, start + place)
         left = inside & goes_left(number, test, load_each(column.values, chain.ranks[place:]))
-        store_chosen(rows, middle, some, left)
-        store_chosen(spare, n_right, some, inside ^ left)
+        store_packed(rows, middle, some, left)
+        store_packed(spare, n_right, some, inside ^ left)
         middle, n_right = middle + count_true(left), n_right + count_true(inside ^ left)
     for place in range(0, n_right, LANES):
-        store_chosen(rows, middle + place, load(spare, place), counting_from(place) < n_right)
+        store(rows, middle + place, load(spare, place))
+    store(rows, end, following)
     return middle
 
 
