@@ -17,7 +17,7 @@ from weald.kernels.native import kernel
 from weald.kernels.structs import address_of
 from weald.tables.features import Features, compressed, shape_of
 
-_WALKS_PER_THREAD = 15_000  # Fewer (rows times trees) take less time than starting a thread.
+_WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
 _FEW_ROWS = 12
 _PADDING = 48  # Lanes go a little past the end of a list.

@@ -1,10 +1,9 @@
 """How many threads to use, and running work on them."""
 
-import _thread
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -65,28 +64,12 @@ def share_out(
             abandon()
             raise
 
-    # New threads for each call, because a pool that outlived it would hang in a forked child.
-    futures: list[Future[Result]] = []
-    try:
-        for _ in range(threads - (stop is None)):
-            futures.append(_start(guarded))
-        own = [guarded()] if stop is None else []
-        return own + [future.result() for future in futures]
-    except BaseException:
-        abandon()
-        wait(futures)
-        raise
-
-
-def _start(call: Callable[[], Result]) -> Future[Result]:
-    """`threading` would wait for the thread to start, which takes as long as a small prediction."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
+    # A pool for each call, because one that outlived it would hang in a forked child.
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
         try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    _thread.start_new_thread(run, ())
-    return future
+            futures = [pool.submit(guarded) for _ in range(threads - (stop is None))]
+            own = [guarded()] if stop is None else []
+            return own + [future.result() for future in futures]
+        except BaseException:
+            abandon()
+            raise

@@ -220,7 +220,7 @@ def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None
             if aspect & GAPS_RIGHT:  # The gaps share the top bin, but may be best on their own.
                 add_cut(g, sample, high - 1, aspect)
         _add_bins(g, sample, sample.ranks, low, high, shift, aspect | (COARSE if shift else 0))
-    elif high - low < min(4 * size, g.capacity):
+    elif high - low < min(_FEWEST_BINS + 6 * size // (g.n_runs + 1), g.capacity):
         _add_bins(g, sample, sample.ranks, low, high, 0, aspect)
     else:
         _add_scattered(g, sample, aspect)

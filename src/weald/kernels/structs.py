@@ -4,6 +4,7 @@ Every kernel takes one pointer to a struct. Arrays appear in it as spans, an add
 that calls cost no reference counts, indexing needs no wraparound, and a kernel has one signature.
 """
 
+import struct
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, TypeVar, get_args, get_origin, overload
 
@@ -70,28 +71,32 @@ class Struct:
 
     fields: ClassVar[dict[str, Field]]
     dtype: ClassVar[np.dtype]
+    _places: ClassVar[dict[str, tuple[struct.Struct, int, np.dtype | None]]]  # Format, offset, a span's items.
 
     def __init_subclass__(cls) -> None:
         cls.fields = {name: _field(annotation) for name, annotation in cls.__annotations__.items()}
         cls.dtype = np.dtype([(name, field.dtype) for name, field in cls.fields.items()], align=True)
+        cls._places = {}
+        for name, field in cls.fields.items():
+            is_span, offset = field.kind == "span", cls.dtype.fields[name][1]  # type: ignore[index]
+            form = struct.Struct("Pq" if is_span else field.dtype.char)
+            cls._places[name] = form, offset, np.dtype(field.item) if is_span else None
 
     def __init__(self, **values: Any) -> None:
-        memory = np.zeros(1, self.dtype)
-        self.__dict__.update(_record=memory[0], address=address_of(memory), _alive={})
+        memory = np.zeros(self.dtype.itemsize // 8 + 1, np.int64)
+        self.__dict__.update(_memory=memory.data, address=address_of(memory), _alive={})
         self.set(**values)
 
     def set(self, **values: Any) -> None:
+        self._alive.update(values)
         for name, value in values.items():
-            kind, item = self.fields[name]
-            self._alive[name] = value
-            if kind == "span":
-                expected = item.dtype if issubclass(item, Struct) else item
-                if value.dtype != expected or not value.flags.c_contiguous:
-                    raise TypeError(f"{type(self).__name__}.{name} needs a contiguous array of {expected}.")
-                value = (address_of(value), value.size)
-            elif kind != "scalar":
-                value = value.address
-            self._record[name] = value
+            form, offset, item = self._places[name]
+            if item is None:
+                form.pack_into(self._memory, offset, getattr(value, "address", value))
+            elif value.dtype == item and value.flags.c_contiguous:
+                form.pack_into(self._memory, offset, address_of(value), value.size)
+            else:
+                raise TypeError(f"{type(self).__name__}.{name} needs a contiguous array of {item}.")
 
     def keep_alive(self, arrays: list[np.ndarray]) -> None:
         """Hold arrays whose addresses were written into a span of structs."""
@@ -99,8 +104,9 @@ class Struct:
 
     def get(self, name: str) -> Any:
         """A scalar as the kernels left it, or whatever else was set."""
-        return self._record[name] if self.fields[name].kind == "scalar" else self._alive[name]
+        form, offset, _ = self._places[name]
+        return form.unpack_from(self._memory, offset)[0] if self.fields[name].kind == "scalar" else self._alive[name]
 
-    _record: np.void
+    _memory: memoryview
     _alive: dict[str, Any]
     address: int
