@@ -23,7 +23,7 @@ from benchmarks.tables import code_features, code_target, load_table
 from benchmarks.timing import best_time
 
 FRAME_ROWS = 100_000
-FRAME_TREES = 30
+FRAME_TREES = 100
 
 
 def microseconds(call: Callable[[], Any]) -> float:
@@ -83,7 +83,9 @@ def one_row_table(tables: Path, houses: Path) -> str:
         [title, *(f"{time:,.1f}" for time in (ours, *theirs)), f"{min(theirs) / ours:.1f}"]
         for title, ours, theirs in one_row_times(tables, houses)
     ]
-    return markdown_table(["One row (µs)", "weald", "scikit-learn", "ydf", "fastforest", "Times as fast"], rows)
+    return markdown_table(
+        ["One row (µs)", "weald", "scikit-learn", "ydf", "fastforest", "Times as fast"], rows
+    )
 
 
 def frame_rows(tables: Path, name: str) -> Iterator[list[str]]:
@@ -95,6 +97,7 @@ def frame_rows(tables: Path, name: str) -> Iterator[list[str]]:
     kind = weald.RandomForestClassifier if table.is_classification else weald.RandomForestRegressor
     inputs = {"array": code_features(frame), "pandas": frame, "polars": pl.from_pandas(frame)}
     models = {layout: kind(FRAME_TREES, random_state=0) for layout in inputs}
+    kind(2).fit(frame, y).predict(frame)  # Compiles the kernels.
     fits = {layout: best_time(partial(models[layout].fit, X, y), 3, 3) for layout, X in inputs.items()}
     predicts = {layout: best_time(partial(models[layout].predict, X), 3) for layout, X in inputs.items()}
     for layout in "pandas", "polars":

@@ -312,9 +312,3 @@ def split_exponent(_: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
     return types.UniTuple(FLOATS, 2)(FLOATS), emit
-
-
-@primitive
-def packed(_: Any, lanes: Any, mask: Any) -> Any:
-    name = f"llvm.experimental.vector.compress.{lanes.suffix}"
-    return lanes(lanes, mask), lambda c, b, s, x: call_llvm(b, name, lanes.vector, *x, lanes.vector(None))

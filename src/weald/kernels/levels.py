@@ -7,9 +7,9 @@ random. Levels that the tree has not seen share one rank, as the rarest of all.
 
 from weald.kernels.candidates import fill_cells
 from weald.kernels.criteria import unmarked
-from weald.kernels.gathering import gather, rank_at
+from weald.kernels.gathering import gather
 from weald.kernels.layouts.growing import ROW_MARK, Category, Grower
-from weald.kernels.lowering import compiled, write_four
+from weald.kernels.lowering import compiled, write_rank
 from weald.kernels.randomness import advanced, below, shuffle_in
 from weald.kernels.sorting import sort_stably
 from weald.kernels.structs import Ints
@@ -44,7 +44,7 @@ def _sum_levels(g: Grower, n_levels: int, plane: int) -> None:
 
 @compiled
 def _rank_levels(g: Grower, n_levels: int, by_mean: bool, table: Ints) -> None:
-    counts, means, levels, keys = g.level_sums, g.level_sums[n_levels:], g.picked, g.whole.ranks
+    counts, means, levels, keys = g.level_sums, g.level_sums[n_levels:], g.picked, g.places
     n_listed, farthest = 0, 0.0
     for level in range(n_levels):
         levels[n_listed] = level
@@ -78,8 +78,9 @@ def _order_column(g: Grower, category: Category, table: Ints) -> None:
     _sum_levels(g, category.n_levels, first_plane + below(g.random, g.n_planes - first_plane))
     g.random = advanced(g.random)
     _rank_levels(g, category.n_levels, below(g.random, 2) == 0, table)
-    for row in range(len(g.bag.counts)):
-        write_four(ranks, row << size_shift, table[rank_at(codes, size_shift, row)])
+    rows, levels = g.rows, g.whole.ranks
+    for j in range(g.whole.size):
+        write_rank(ranks, size_shift, rows[j], table[levels[j]])
 
 
 @compiled

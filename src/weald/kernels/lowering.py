@@ -188,29 +188,40 @@ def run(_: Any, kernel: Any, struct: Any) -> Any:
     return types.none(kernel, struct), emit
 
 
-def _word_pointer(builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(
-        item_pointer(builder, signature.args[0], arguments[0], arguments[1], 4), I32.as_pointer()
-    )
-
-
 @primitive
 def read_four(_: Any, span: Any, offset: Any) -> Any:
     """Four bytes from any offset, as one little-endian number."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(builder.load(_word_pointer(builder, signature, arguments), align=1), I64)
+        pointer = builder.bitcast(item_pointer(builder, span, *arguments, 4), I32.as_pointer())
+        return builder.zext(builder.load(pointer, align=1), I64)
 
     return types.int64(span, types.int64), emit
 
 
 @primitive
-def write_four(_: Any, span: Any, offset: Any, number: Any) -> Any:
+def write_rank(_: Any, span: Any, size_shift: Any, index: Any, rank: Any) -> Any:
+    """Write an item of 1, 2 or 4 bytes. The optimiser moves the choice out of loops."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(builder.trunc(arguments[2], I32), _word_pointer(builder, signature, arguments), align=1)
+        def write(size: int) -> None:
+            item, offset = ir.IntType(8 * size), builder.mul(arguments[2], I64(size))
+            pointer = builder.bitcast(
+                item_pointer(builder, span, arguments[0], offset, size), item.as_pointer()
+            )
+            builder.store(builder.trunc(arguments[3], item), pointer, align=1)
+
+        with builder.if_else(builder.icmp_signed("==", arguments[1], I64(0))) as (narrowest, wider):
+            with narrowest:
+                write(1)
+            with wider, builder.if_else(builder.icmp_signed("==", arguments[1], I64(1))) as (middle, widest):
+                with middle:
+                    write(2)
+                with widest:
+                    write(4)
         return context.get_dummy_value()
 
-    return types.none(span, types.int64, types.int64), emit
+    return types.none(span, types.int64, types.int64, types.int64), emit
 
 
 @primitive

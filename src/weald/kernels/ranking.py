@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from weald.kernels.layouts.ranking import DIGIT_BITS, MANY, Lookup, Numbering, Ranking
-from weald.kernels.lowering import bits_of, compiled, float_of, inlined, write_four
+from weald.kernels.lowering import bits_of, compiled, float_of, inlined, write_rank
 from weald.kernels.structs import Ints, Longs
 
 _LOW_BITS = 2**63 - 1
@@ -57,7 +57,7 @@ def look_up_ranks(job: Lookup) -> None:
         )
         size_shift = job.size_shifts[index]
         for row in range(n_rows):
-            write_four(ranks, row << size_shift, table[places[row]])
+            write_rank(ranks, size_shift, row, table[places[row]])
         ranks = ranks[n_rows << size_shift :]
 
 

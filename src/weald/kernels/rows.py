@@ -10,7 +10,7 @@ range into the other of two lists, left rows first and each side in its old orde
 from weald.kernels.gathering import rank_at
 from weald.kernels.lanes import LANES, count_true, load, store
 from weald.kernels.layouts.growing import ROW_MARK, Grower
-from weald.kernels.lowering import compiled, inlined, write_four
+from weald.kernels.lowering import compiled, inlined, write_rank
 from weald.kernels.packing import store_packed
 from weald.kernels.structs import Floats, Ints
 
@@ -103,7 +103,7 @@ def copy_to_next_block(g: Grower) -> None:
             g.blocks[task.block].columns[g.order[place]].ranks,
         )
         for j in range(size):
-            write_four(copy, j << size_shift, rank_at(source, size_shift, rows[j]))
+            write_rank(copy, size_shift, j, rank_at(source, size_shift, rows[j]))
     for j in range(size):
         rows[j] = j
     g.columns = g.blocks[task.block].columns

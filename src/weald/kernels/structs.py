@@ -71,7 +71,9 @@ class Struct:
 
     fields: ClassVar[dict[str, Field]]
     dtype: ClassVar[np.dtype]
-    _places: ClassVar[dict[str, tuple[struct.Struct, int, np.dtype | None]]]  # Format, offset, a span's items.
+    _places: ClassVar[
+        dict[str, tuple[struct.Struct, int, np.dtype | None]]
+    ]  # Format, offset, a span's items.
 
     def __init_subclass__(cls) -> None:
         cls.fields = {name: _field(annotation) for name, annotation in cls.__annotations__.items()}
@@ -105,7 +107,11 @@ class Struct:
     def get(self, name: str) -> Any:
         """A scalar as the kernels left it, or whatever else was set."""
         form, offset, _ = self._places[name]
-        return form.unpack_from(self._memory, offset)[0] if self.fields[name].kind == "scalar" else self._alive[name]
+        return (
+            form.unpack_from(self._memory, offset)[0]
+            if self.fields[name].kind == "scalar"
+            else self._alive[name]
+        )
 
     _memory: memoryview
     _alive: dict[str, Any]
