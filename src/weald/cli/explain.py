@@ -20,7 +20,7 @@ from weald.insight.wording import output_index, output_labels, score_names
 from weald.model.file import load_model
 from weald.model.model import Model
 from weald.progress import progress_bar
-from weald.tables.features import take_rows
+from weald.tables.features import shape_of, take_rows
 from weald.tables.files import write_table
 
 _SUMMARISED_ROWS = 500
@@ -92,11 +92,11 @@ def explain(
 def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Batch:
     found, n_rows, has_ids = [], 0, False
     for table, features, first_row in batches:
-        n_rows, has_ids = first_row + table.height, id_name in table.columns
+        n_rows, has_ids = first_row + shape_of(features)[0], id_name in table.columns
         ids = table[id_name] if id_name and has_ids else pl.Series(np.arange(first_row, n_rows) + 1)
         rows = (ids.cast(pl.String).str.strip_chars() == wanted.strip()).arg_true().to_numpy()
         found += [
-            Batch(table[[row]], take_rows(features, np.array([row])), first_row + row)
+            Batch(table.slice(row, 1), take_rows(features, np.array([row])), first_row + row)
             for row in rows[:2].tolist()
         ]
         if len(found) > 1:
@@ -119,8 +119,8 @@ def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Bat
 def _sample(batches: Iterator[Batch]) -> np.ndarray:
     """The features of rows drawn evenly from all the batches: those with the lowest random keys."""
     random, keys, kept = np.random.default_rng(0), np.empty(0), []
-    for table, features, _ in batches:
-        drawn = random.random(table.height)
+    for _, features, _ in batches:
+        drawn = random.random(shape_of(features)[0])
         rows = np.argsort(drawn)[:_SUMMARISED_ROWS]
         chosen: Any = take_rows(features, rows)
         kept.append(np.column_stack(chosen) if isinstance(chosen, list) else chosen)
@@ -145,7 +145,7 @@ def _tables(
     step = max(1, min(_STEP_ROWS, _STEP_CELLS // (len(names) * len(labels))))
     with progress_bar("Explaining rows", None, shown) as advance:
         for table, features, _ in batches:
-            for first in range(0, table.height, step):
+            for first in range(0, shape_of(features)[0], step):
                 found = explaining.explain(model, take_rows(features, slice(first, first + step)), threads)
                 rows, places = np.arange(len(found)).repeat(len(outputs)), np.tile(outputs, len(found))
                 columns = []
