@@ -255,7 +255,7 @@ class Plan:
             return []
         row_bytes = int((1 << self.columns["size_shift"]).sum())
         unread_share = len(self.columns) / self.max_features
-        step, capacities = 16 * math.ceil(math.sqrt(unread_share)), [self.table.n_rows]
+        step, capacities = math.ceil(6 * math.sqrt(unread_share)), [self.table.n_rows]
         while capacities[-1] * row_bytes > _CACHE_BYTES and capacities[-1] // step > 32 * unread_share:
             capacities.append(capacities[-1] // step)
         return capacities[1:]

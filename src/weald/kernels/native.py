@@ -75,12 +75,6 @@ def _processor() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
-def lacks_compress() -> bool:
-    """Whether kernels are being compiled for AVX2 without AVX-512."""
-    features = _processor()[1].split(",")
-    return "+avx2" in features and "+avx512vl" not in features
-
-
 def target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

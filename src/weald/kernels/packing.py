@@ -1,15 +1,25 @@
 """Stores the chosen lanes side by side."""
 
+from functools import cache
 from typing import Any
 
+import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
 from weald.kernels.lanes import INTS, LANES, LanesType, bits_set, shuffle, vector_pointer
 from weald.kernels.lowering import I32, I64, call_llvm, primitive
-from weald.kernels.native import lacks_compress
+from weald.kernels.native import target_machine
 
 _WORDS = INTS.vector
+_PROBE = "define <16 x i32> @f(<16 x i32> %a, <16 x i32> %b) {%c = add <16 x i32> %a, %b  ret <16 x i32> %c}"
+
+
+@cache
+def _is_plain_avx2() -> bool:
+    """Asks the code generator, as a processor's name implies features that are listed nowhere else."""
+    assembly = target_machine().emit_assembly(llvm.parse_assembly(_PROBE))
+    return "vpaddd\t%ymm" in assembly and "zmm" not in assembly
 
 
 def _word_orders(builder: Any, n_lanes: int) -> Any:
@@ -45,7 +55,7 @@ def store_packed(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, (values, chosen) = vector_pointer(builder, signature, arguments, lanes), arguments[2:]
-        if lacks_compress():
+        if _is_plain_avx2():
             _store_by_table(builder, pointer, lanes, values, chosen)
         else:
             name = f"llvm.experimental.vector.compress.{lanes.suffix}"
