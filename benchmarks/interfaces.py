@@ -70,7 +70,7 @@ def one_row_times(tables: Path, houses: Path) -> Iterator[tuple[str, float, list
 
     frame = pd.read_csv(houses).drop(columns="Id")
     y = frame.pop("SalePrice").to_numpy(float)
-    frame = frame.fillna({name: "NA" for name in frame.select_dtypes(exclude="number")}).fillna(0)
+    frame = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), "NA")).fillna(0)
     models, rows = fit_all(frame, y), [frame.iloc[[index]] for index in chosen]
     ours, *theirs = (cycling(model.predict, rows) for model in models.values())
     yield "Frame, 79 mixed columns", ours, theirs

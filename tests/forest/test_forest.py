@@ -48,6 +48,24 @@ def test_rows_reach_the_leaves_that_the_outline_says(criterion, n_classes, n_row
     )
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_read_in_place_go_where_copied_ones_do(dtype, order):
+    (_, forest), (X, _) = grown(categorical=False), table(2, 9001, False)
+    X = X.astype(dtype, order)
+    X.flags.writeable = False
+    np.testing.assert_array_equal(forest.predict_trees(X, 2), walked(forest, X.astype(float)))
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
+def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(criterion, n_classes):
+    (_, forest), (X, _) = grown(criterion, n_classes), table(2, 100, True)
+    forest = forest.with_trees(forest.trees * 80)  # More than a block of them.
+    whole = forest.predict(X)
+    for n_rows in 1, 12, 13:
+        np.testing.assert_array_equal(forest.predict(X[:n_rows]), whole[:n_rows])
+
+
 @pytest.mark.parametrize("layout", [csr_array, csc_array])
 def test_sparse_rows_go_where_dense_ones_do(layout):
     (_, forest), (X, _) = grown(categorical=False), table(2, 900, False)

@@ -51,6 +51,26 @@ def test_any_numeric_type_is_ranked(dtype):
     check_column(table.columns[0], X[:, 0].astype(float))
 
 
+@pytest.mark.parametrize("n_rows", [300, 3000])
+def test_values_that_differ_only_in_their_last_bits_are_told_apart(n_rows):
+    random = np.random.default_rng(0)
+    close = 1 + random.integers(0, 4 * n_rows, n_rows) * 2.0**-52
+    X = np.column_stack([close, close * random.choice([-1, 1, 1e300, np.nan], n_rows)])
+    table = rank_table(X, np.zeros(2, int), 1)
+    for column, given in zip(table.columns, X.T, strict=True):
+        check_column(column, given)
+
+
+def test_single_precision_rows_are_ranked_in_place_around_a_category():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(9000, 40)).astype(np.float32)
+    X[:, ::3], X[:, 1::6], X[:, 20] = X[:, ::3].round(), X[:, 1::6].round(2), np.arange(9000) % 3
+    X[5, :9] = np.nan
+    table = rank_table(X, np.where(np.arange(40) == 20, 3, 0), 2)
+    for index in set(range(40)) - {20}:
+        check_column(table.columns[index], X[:, index].astype(float))
+
+
 def test_a_sparse_matrix_can_be_rebuilt_from_its_ranks():
     random = np.random.default_rng(0)
     X = random.choice([*ODD_VALUES, *random.normal(size=400)], (500, 6))

@@ -53,6 +53,22 @@ def test_large_nodes_have_the_best_split(seed, criterion, sparse):
         check(random_problem(seed + sparse, criterion, n_rows, weights, sparse=sparse, max_depth=4))
 
 
+@pytest.mark.parametrize("criterion", ["squared_error", "gini"])
+@pytest.mark.parametrize("weights", WEIGHTS[1:])
+def test_a_node_with_more_values_than_a_histogram_holds_has_the_best_split(criterion, weights, monkeypatch):
+    monkeypatch.setattr("weald.forest.workspace.MOST_BINS", 320)
+    check(random_problem(1, criterion, 700, weights, max_depth=2))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_leftovers_in_scratch_memory_change_nothing(criterion, monkeypatch):
+    problem, forests = random_problem(3, criterion, 200, "fractional", max_bins=16), []
+    for byte in 0, 0x7F, 0xFF:
+        monkeypatch.setattr("weald.forest.memory._aligned", lambda size, byte=byte: np.full(size, byte, "u1"))
+        forests.append(problem.grow().predict(problem.X).tobytes())
+    assert len(set(forests)) == 1
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_small_sparse_nodes_have_the_best_split(criterion):
     check(random_problem(1, criterion, 70, "whole", sparse=True))

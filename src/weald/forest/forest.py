@@ -117,7 +117,7 @@ class Forest:
 
     def new_walk(self) -> Walk:
         names = ("rows", "at", "tests", "offsets", "arrived_rows", "arrived_at")
-        lists = dict(zip(names, np.empty((len(names), BLOCK + _PADDING), np.int32), strict=True))
+        lists: dict[str, np.ndarray] = {name: np.empty(BLOCK + _PADDING, np.int32) for name in names}
         lists["numbers"], lists["arrived_numbers"] = np.empty((2, BLOCK + _PADDING))
         return Walk(trees=self._views, level_tables=self.level_tables, width=self.width, **lists)
 

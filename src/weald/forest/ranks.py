@@ -100,7 +100,7 @@ def _copy_columns(features: Features, indices: np.ndarray, numbers: np.ndarray) 
     return numbers
 
 
-def _cells(features: Features, indices: np.ndarray) -> dict[str, Any]:
+def _cells(features: Any, indices: np.ndarray) -> dict[str, Any]:
     """Where a `Numbering` finds these columns: in place if it can, as a row-major array is slow to copy."""
     n_rows, n_features = shape_of(features)
     if _is_row_major(features) and _are_adjacent(indices) and features.dtype in (np.float32, np.float64):

@@ -1,5 +1,7 @@
 """Shows rows to the routing kernel, a tile at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from weald.kernels.layouts.trees import BLOCK, Walk
@@ -24,13 +26,15 @@ class Window:
     def fits(features: Features) -> bool:
         if not isinstance(features, np.ndarray) or features.dtype not in _SPANS:
             return False
-        return features.flags.c_contiguous or (features.flags.f_contiguous and features.size <= _MOST_CELLS)
+        if features.flags.c_contiguous:
+            return BLOCK * features.shape[1] <= _MOST_CELLS
+        return features.flags.f_contiguous and features.size <= _MOST_CELLS
 
-    def __init__(self, walk: Walk, features: np.ndarray) -> None:
+    def __init__(self, walk: Walk, features: Any) -> None:
         self._walk, self._cells = walk, features.ravel("K")
         n_rows, n_features = features.shape
-        self._row_step, feature_step = (n_features, 1) if features.flags.c_contiguous else (1, n_rows)
-        walk.set(row_step=self._row_step, feature_step=feature_step)
+        self._row_step: int = n_features if features.flags.c_contiguous else 1
+        walk.set(row_step=self._row_step, feature_step=1 if features.flags.c_contiguous else n_rows)
 
     def fill(self, first: int, last: int) -> slice:
         cells = self._cells[first * self._row_step :]

@@ -41,10 +41,10 @@ def load_nodes(_: Any, nodes: Any, doubled: Any) -> Any:
             parts.append(builder.load(builder.bitcast(place, PAIR.vector.as_pointer()), align=1))
         while len(parts) > 2:
             both = range(2 * parts[0].type.count)
-            parts = [shuffle(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+            parts = [shuffle(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
         words = [builder.bitcast(part, ir.VectorType(I32, 2 * LANES)) for part in parts]
-        numbers = shuffle(builder, *parts, range(0, 2 * LANES, 2))
-        lefts, tests = (shuffle(builder, *words, range(field, 4 * LANES, 4)) for field in (2, 3))
+        numbers = shuffle(builder, parts[0], parts[1], range(0, 2 * LANES, 2))
+        lefts, tests = (shuffle(builder, words[0], words[1], range(field, 4 * LANES, 4)) for field in (2, 3))
         return context.make_tuple(builder, signature.return_type, [numbers, lefts, tests])
 
     return types.Tuple([FLOATS, INTS, INTS])(nodes, doubled), emit

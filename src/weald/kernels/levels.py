@@ -5,9 +5,9 @@ levels, whose means are mostly noise, sit together at the overall mean in order 
 random. Levels that the tree has not seen share one rank, as the rarest of all.
 """
 
-from weald.kernels.candidates import fill_cells
 from weald.kernels.criteria import unmarked
 from weald.kernels.gathering import gather
+from weald.kernels.histograms import fill_cells
 from weald.kernels.layouts.growing import ROW_MARK, Category, Grower
 from weald.kernels.lowering import compiled, write_rank
 from weald.kernels.randomness import advanced, below, shuffle_in

@@ -193,7 +193,9 @@ def read_four(_: Any, span: Any, offset: Any) -> Any:
     """Four bytes from any offset, as one little-endian number."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(item_pointer(builder, span, *arguments, 4), I32.as_pointer())
+        pointer = builder.bitcast(
+            item_pointer(builder, span, arguments[0], arguments[1], 4), I32.as_pointer()
+        )
         return builder.zext(builder.load(pointer, align=1), I64)
 
     return types.int64(span, types.int64), emit

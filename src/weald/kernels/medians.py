@@ -6,9 +6,10 @@ a step or so, which gives the loss on one side of every cut in one pass.
 
 import numpy as np
 
-from weald.kernels.candidates import draw_cut, make_room
+from weald.kernels.candidates import draw_cut
 from weald.kernels.criteria import LEFT_MEDIAN_PLANE, LOSS_PLANE, RIGHT_MEDIAN_PLANE, unmarked
 from weald.kernels.gathering import find_range
+from weald.kernels.histograms import make_room
 from weald.kernels.layouts.growing import Column, Grower, Sample
 from weald.kernels.lowering import compiled, inlined
 from weald.kernels.sorting import sort_stably
