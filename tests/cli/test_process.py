@@ -1,5 +1,6 @@
 """What only a real process shows."""
 
+import gzip
 import os
 import signal
 import subprocess
@@ -66,6 +67,17 @@ def test_a_full_disk_leaves_the_earlier_file(run, refused, model, line):
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert f"{line.split('-o ')[1].split()[0]}: File too large" in message
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_endless_row_is_refused_under_a_cap_on_memory_and_time(run):
+    Path("t").write_bytes(gzip.compress(b'a,y\n"') + gzip.compress(b"1,2\n" * 2**22, 1) * 250)  # 4 GB
+    capped = ["sh", "-c", 'ulimit -d 1500000; ulimit -t 10; exec "$@"', "sh", *WEALD]
+    few_threads = os.environ | {
+        "OPENBLAS_NUM_THREADS": "1",
+        "POLARS_MAX_THREADS": "2",
+    }  # Each reserves memory.
+    ended = subprocess.run([*capped, "fit", "t", "--target=y", "-om"], capture_output=True, env=few_threads)
+    assert b"t, line 2: the row is over the limit of 32 MB" in ended.stderr
 
 
 def test_a_closed_pipe_ends_quietly(model):

@@ -115,6 +115,8 @@ def importance_fields(
     threads: int | None,
 ) -> dict[str, Any]:
     """The fields of a `Record` that rank the features."""
+    if (len(truth) if weights is None else np.count_nonzero(weights)) < 2:
+        return {}  # There is nothing to shuffle.
     importance = permutation_importance(
         model, features, truth, weights, n_repeats=1, max_rows=_IMPORTANCE_ROWS, seed=seed, n_jobs=threads
     )

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from weald.cli.console import counted, listed, notify
+from weald.insight.wording import label_indices
 from weald.model.model import Model
-from weald.tables.levels import LevelCodes, level_of
 
 Task = Literal["regression", "classification"]
 
@@ -61,11 +61,9 @@ def _has_fractions(target: pl.Series) -> bool:
 
 
 def class_indices(labels: pl.Series, classes: np.ndarray) -> np.ndarray:
-    """Labels match classes as cells match levels. One that matches none gets the index `len(classes)`."""
-    exact = {label: index for index, label in enumerate(classes.tolist())}
-    loose = LevelCodes(tuple(map(level_of, exact)))
+    """As `label_indices`, which is asked only once for each label."""
     distinct = labels.unique()
-    indices = [exact[label] if label in exact else loose.code_of(label) for label in distinct]
+    indices = label_indices(distinct, classes)
     return labels.replace_strict(distinct, indices, return_dtype=pl.Int64).to_numpy()
 
 
