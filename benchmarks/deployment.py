@@ -1,6 +1,6 @@
-"""The model file beside scikit-learn's compressed pickle, and the ONNX export beside the model.
+"""The model file beside scikit-learn's compressed pickle, ONNX beside the model, and a report beside a fit.
 
-python -m benchmarks.deployment --data DIR [--only file|onnx] [TABLE ...]
+python -m benchmarks.deployment --data DIR [--only file|onnx|report] [TABLE ...]
 """
 
 import argparse
@@ -16,8 +16,9 @@ import weald
 from benchmarks.tables import Table, code_features, load_table, split_rows
 from benchmarks.timing import best_time, timed
 from weald.export.checking import Runner, feed_of
+from weald.insight.report.page import render
 
-TABLES = ("concrete", "spambase", "hotel_rates", "california", "letter", "adult", "amazon_access")
+TABLES = ("concrete", "spambase", "hotel_rates", "letter", "adult", "amazon_access")
 ONNX_TABLES = ("concrete", "hotel_rates", "letter", "amazon_access")
 
 
@@ -69,7 +70,20 @@ def exported_cells(estimator, table: Table, path: Path) -> list[str]:
     ]
 
 
+def report_cells(table: Table, path: Path) -> Iterator[list[str]]:
+    kind = weald.RandomForestClassifier if table.is_classification else weald.RandomForestRegressor
+    estimator, (X, y, _) = kind(oob_score=True, random_state=0), table
+    fit, report = best_time(lambda: estimator.fit(X, y)), estimator.report(X, y)
+    measure, draw = best_time(lambda: estimator.report(X, y)), best_time(lambda: render(report), budget=2.0)
+    yield [f"{len(X):,}", f"{fit:.2f}", f"{measure:.2f}", f"{draw:.2f}", f"{len(report.html) / 1e6:.2f}"]
+
+
 PARTS = {
+    "report": (
+        report_cells,
+        ("concrete", "adult", "us_births"),
+        "Rows | Fit (s) | Measure (s) | Draw (s) | Page (MB)",
+    ),
     "file": (
         file_cells,
         TABLES,

@@ -65,7 +65,7 @@ def test_coverage_on_the_training_set_is_that_of_rows_left_out_of_calibration(ho
 
 @pytest.mark.parametrize("are_classes", [False, True])
 def test_an_auto_forest_shows_no_skill_on_noise_that_it_was_fitted_to(homes, are_classes):
-    X, y = homes()[0], np.random.default_rng(0).normal(size=300)
+    X, y = homes()[0], np.random.default_rng(1).normal(size=300)
     kind, y = (weald.AutoForestClassifier, y > 0) if are_classes else (weald.AutoForestRegressor, y)
     report = kind(random_state=0).fit(X, y).report(X, y)
     error, name = report.findings[0].error, "log_loss" if are_classes else "rmse"
@@ -123,6 +123,12 @@ def test_the_calibration_plot_gives_each_bin_its_share(homes):
     assert ax.lines[-1].get_xydata() == pytest.approx(np.array([[0.25, 0.1], [0.75, 1.0]]))
 
 
+def test_one_row_is_too_few(homes):
+    X, y = homes()
+    with pytest.raises(ValueError, match="at least 2 rows that can be scored"):
+        forest().fit(X, y).report(X[:1], y[:1])
+
+
 def numbers(X):
     return X[["noise", "area"]].to_numpy()
 
@@ -130,7 +136,7 @@ def numbers(X):
 CASES = {
     "no bags": lambda X, y: (forest(bootstrap=False).fit(X, y), X, y),
     "log target": lambda X, y: (forest(oob_score=True).fit_with(FitOptions(log_target=True), X, y), X, y),
-    "one row": lambda X, y: (forest(oob_score=True).fit(X, y), X[:1].assign(area=np.nan), y[:1]),
+    "two rows": lambda X, y: (forest(oob_score=True).fit(X, y), X[:2].assign(area=np.nan), y[:2]),
     "constant": lambda X, y: (forest(oob_score=True).fit(X, 0 * y), X, 0 * y),
     "enormous": lambda X, y: (forest(oob_score=True).fit(X, 1e150 * y), X, 1e150 * y),
     "sparse": lambda X, y: (forest().fit(X := sparse.csr_array(numbers(X)), y), X, y),

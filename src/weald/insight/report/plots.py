@@ -9,7 +9,8 @@ from weald.insight.report.coverage import USUAL_COVERAGE, Coverage
 from weald.insight.report.outcomes import Outcomes
 from weald.insight.wording import number_in_words
 
-_MOST_POINTS, _MOST_CLASSES, _BINS, _CLASS_LENGTH = 4000, 12, 10, 14
+_MOST_POINTS, _BINS = 4000, 10
+_MOST_CLASSES, _FEW_CLASSES, _CLASS_LENGTH = 26, 12, 14
 _GUIDE = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 
 
@@ -75,7 +76,7 @@ def _commonest(outcomes: Outcomes) -> np.ndarray:
 def _name_ticks(axis: Any, names: list[str]) -> None:
     crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 40
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axis.set_ticks(range(len(names)), names, **slant)
+    axis.set_ticks(range(len(names)), names, size=7 if len(names) > _FEW_CLASSES else None, **slant)
 
 
 def plot_confusion(outcomes: Outcomes, ax: Any = None) -> Any:
@@ -87,10 +88,12 @@ def plot_confusion(outcomes: Outcomes, ax: Any = None) -> Any:
     size = max(len(shown), actual.max() + 1, predicted.max() + 1)
     counts = np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax.pcolormesh(
-        np.arange(size), np.arange(size), shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white"
-    )
-    for row, column in zip(*np.nonzero(counts), strict=True):
+    if size <= _FEW_CLASSES:
+        shades, numbered = shares, np.argwhere(counts)
+    else:  # There is no room for numbers, so small shares must show as shades.
+        shades, numbered = np.sqrt(shares), np.empty((0, 2), int)
+    ax.pcolormesh(range(size), range(size), shades, cmap="Blues", vmin=0, vmax=1.15)
+    for row, column in numbered:
         text = f"{counts[row, column]:,}" + f"\n{shares[row, column]:.1%}" * int(size <= 4)
         colour = "white" if shares[row, column] > 0.6 else "0.15"
         ax.text(column, row, text, ha="center", va="center", color=colour, size=min(10, 80 / size))

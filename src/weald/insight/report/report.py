@@ -127,8 +127,11 @@ def make_report(
     """`truth` is (rows, outputs): numbers in the target's own units, or class indices."""
     scorer = Scorer(model, features, n_jobs)
     rows = Scored.of(features, truth, weights, scorer.whole.scores)
-    if not len(rows.truth):
-        raise ValueError("Every tree saw every row that has a weight. Give other rows, or fit more trees.")
+    if len(rows.truth) < 2:
+        raise ValueError(
+            f"A report needs at least 2 rows that can be scored, and there are {len(rows.truth)}. "
+            "Rows of weight 0, and training rows that every tree saw, do not count."
+        )
     importance = permutation_importance(
         model, features, truth, weights, n_repeats=_SHUFFLES, max_rows=_IMPORTANCE_ROWS, n_jobs=n_jobs
     )
