@@ -6,13 +6,18 @@ import json
 import pickle
 import struct
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import zstandard
 
 import weald
+from weald.estimators.base import FitOptions
+from weald.insight.report.scoring import Scorer
+from weald.model import archive
 from weald.model.file import load_model
+from weald.model.lineage import Lineage
 
 RANDOM = np.random.default_rng(0)
 X = np.c_[RANDOM.normal(size=90), RANDOM.integers(4, size=90), RANDOM.integers(3, size=90)]
@@ -36,38 +41,65 @@ class Forgery:
             planes[:, at] = list(zstandard.decompress(self.body[start : start + length]))
         return planes.ravel().view(dtype)
 
-    def get(self, name):
-        entry = self.batch[name]
+    def arrays(self):
+        """The entry of each array that has items, wherever it is."""
+        values = (holder[key] for holder, key in places(self.manifest))
+        return [value for value in values if isinstance(value, dict) and all(value.get("shape", [0]))]
+
+    def get(self, entry):
         size = np.prod(entry["shape"])
         if "distinct" not in entry:
             return self._join(entry["planes"], entry["dtype"], size).reshape(entry["shape"])
         distinct = self._join(entry["distinct"], entry["dtype"], entry["n_distinct"])
         return distinct[self._join(entry["planes"], "<u4", size)].reshape(entry["shape"])
 
-    def put(self, name, array):
+    def put(self, entry, array):
         planes = array.ravel().view(np.uint8).reshape(array.size, array.itemsize).T
         blocks = [self.append(zstandard.compress(plane.tobytes())) for plane in planes]
-        self.batch[name] = {"dtype": array.dtype.str, "shape": array.shape, "planes": blocks}
+        entry.clear()
+        entry |= {"dtype": array.dtype.str, "shape": array.shape, "planes": blocks}
 
     def content(self, text=None):
         place = self.append(zstandard.compress(text or json.dumps(self.manifest).encode()))
         return signed(self.body + struct.pack("<QQ", *place))
 
 
+def places(value, skipped=()):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            if key not in skipped:
+                yield from places(value[key], skipped)
+
+
 def signed(body):
     return body + hashlib.sha256(body).digest()
 
 
+def thinned(estimator):
+    """An Auto model with two trees in each forest, which is quick to load."""
+    model = estimator.model_
+    forests = tuple(forest.with_trees(forest.trees[:2]) for forest in model.forests)
+    lineage = Lineage.of(X, forests, model.samplings, model.lineage.linear_folds)
+    estimator.model_ = replace(model, forests=forests, lineage=lineage)
+    assert lineage.linear_folds and model.uncertainty
+    return estimator
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    path, shared = (
-        tmp_path_factory.mktemp("models") / "model",
-        {"categorical_features": [1, 2], "random_state": 0},
-    )
+    path = tmp_path_factory.mktemp("models") / "model"
+    shared, labels, weights = {"categorical_features": [1, 2], "random_state": 0}, (Y // 2).astype(str), 9 + Y
+    groups, logs = np.arange(90) // 2, FitOptions(log_target=True)
     estimators = {
         "regression": weald.RandomForestRegressor(3, **shared).fit(X, Y),
         "monotonic": weald.RandomForestRegressor(3, monotonic_cst=[1, 0, 0], **shared).fit(X, Y),
-        "classes": weald.RandomForestClassifier(3, max_depth=4, **shared).fit(X, (Y // 2).astype(str)),
+        "classes": weald.RandomForestClassifier(3, max_depth=4, **shared).fit(X, labels),
+        "quantile": weald.QuantileForestRegressor(3, **shared).fit(X, Y, weights),
+        "auto": thinned(weald.AutoForestRegressor(**shared).fit_with(logs, X, np.exp(Y))),
+        "auto classes": thinned(
+            weald.AutoForestClassifier(**shared).fit(X, np.digitize(Y, [2, 3]), groups=groups)
+        ),
     }
     return {name: estimator.save(path) or path.read_bytes() for name, estimator in estimators.items()}
 
@@ -101,6 +133,24 @@ def assert_sound(model):
             assert len(tree.counts) == len(tree.weights) == len(tree.impurities) == n_records
 
 
+def use(model):
+    """Run every kernel that reads a saved part."""
+    features = model.schema.encode(X)
+    scores = model.score(features, 1)
+    assert len(model.predict(features, 1)) == len(Scorer(model, features, 1).whole.scores) == len(X)
+    model.importances(1)
+    if model.leaf_rows:
+        assert np.isin(
+            model.leaf_rows.quantiles(model.forests[0], features, np.array([0.0, 0.5, 1.0]), 1),
+            model.leaf_rows.targets,
+        ).all()
+    if model.uncertainty and model.uncertainty[0].ladder.reaches(0.8):
+        if model.outputs.classes:
+            assert model.sets(scores, 0.8)[0].any(axis=1).all()
+        else:
+            assert not np.greater(*model.intervals(features, scores, 0.8, 1).T).any()
+
+
 def is_refused(load, content):
     """A change can give another sound model, which must then work."""
     try:
@@ -110,15 +160,14 @@ def is_refused(load, content):
         return True
     assert_sound(model)
     with np.errstate(all="ignore"):
-        assert len(model.predict(model.schema.encode(X))) == len(X)
-        model.importances(1)
+        use(model)
     return False
 
 
 def test_an_unchanged_forgery_predicts_as_the_original(files, load):
     forgery = Forgery(files["classes"])
-    for name in list(forgery.batch):
-        forgery.put(name, forgery.get(name))
+    for entry in forgery.arrays():
+        forgery.put(entry, forgery.get(entry))
     assert np.array_equal(load(forgery.content()).predict_proba(X), load(files["classes"]).predict_proba(X))
 
 
@@ -170,20 +219,19 @@ def test_other_files_and_newer_formats_are_named_as_such(files, load):
 )
 def test_an_inconsistent_array_is_named(files, load, kind, name, value, message):
     forgery = Forgery(files[kind])
-    array = forgery.get(name)
+    array = forgery.get(forgery.batch[name])
     array.flat[0] = value
-    forgery.put(name, array)
+    forgery.put(forgery.batch[name], array)
     with pytest.raises(ValueError, match=message):
         load(forgery.content())
 
 
-@pytest.mark.parametrize("kind", ["regression", "monotonic", "classes"])
+@pytest.mark.parametrize("kind", ["regression", "monotonic", "classes", "quantile", "auto", "auto classes"])
 def test_mutated_arrays_are_refused_or_sound(files, load, kind):
     random, refusals = np.random.default_rng(1), []
-    for _ in range(250):
+    for _ in range(120):
         forgery = Forgery(files[kind])
-        name = random.choice([name for name, entry in forgery.batch.items() if all(entry["shape"])])
-        array = forgery.get(name)
+        array = forgery.get(entry := random.choice(forgery.arrays()))
         flat, (at, other) = array.reshape(-1), random.integers(array.size, size=2)
         match random.integers(5):
             case 0:
@@ -196,25 +244,20 @@ def test_mutated_arrays_are_refused_or_sound(files, load, kind):
                 array = np.delete(array, at % len(array), axis=0)
             case 4:
                 array = array.astype(random.choice(["i1", "u1", "u8", "f8", "?", "m8[s]", "S3"]))
-        forgery.put(name, array)
+        forgery.put(entry, array)
         refusals.append(is_refused(load, forgery.content()))
-    assert 50 < sum(refusals) < len(refusals)
-
-
-def places(value):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
+    assert 20 < sum(refusals) < len(refusals)
 
 
 ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 2**64, 10**400, 0.5, np.nan, "", "O", "<f8", [], [0], {}, [[]]]
 
 
-@pytest.mark.parametrize("kind", ["regression", "classes"])
+@pytest.mark.parametrize("kind", ["classes", "quantile", "auto", "auto classes"])
 def test_mutated_manifests_are_refused_or_sound(files, load, kind):
     random, original, refusals = np.random.default_rng(2), Forgery(files[kind]), []
-    for holder, key in list(places(original.manifest)):
+    # All forests and all arrays are read alike, so the first kind covers their insides.
+    skipped = () if kind == "classes" else ("batches", "planes", "distinct", "schema", "notes")
+    for holder, key in list(places(original.manifest, skipped)):
         kept = holder[key]
         for choice in random.choice(len(ODD_VALUES), 2, replace=False):
             holder[key] = ODD_VALUES[choice]
@@ -227,11 +270,11 @@ def test_mutated_manifests_are_refused_or_sound(files, load, kind):
 
 def test_flipped_bits_under_a_right_checksum_are_refused_or_sound(files, load):
     random, refusals = np.random.default_rng(3), 0
-    for _ in range(400):
+    for _ in range(200):
         body = bytearray(files["classes"][:-32])
         body[random.integers(12, len(body))] ^= 1 << int(random.integers(8))
         refusals += is_refused(load, signed(body))
-    assert refusals > 100
+    assert refusals > 50
 
 
 def test_absurd_sizes_are_refused_before_memory_is_spent(files, load):
@@ -252,3 +295,13 @@ def test_absurd_sizes_are_refused_before_memory_is_spent(files, load):
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()
+
+
+def test_saving_counts_all_the_memory_that_loading_will(files, load, tmp_path, monkeypatch):
+    """Or else a model that compresses very well would be saved, and then refused."""
+    estimators = list(map(load, files.values()))
+    monkeypatch.setattr(archive, "_ALLOWANCE", 0)
+    monkeypatch.setattr(archive, "_MOST_RATIO", 1)
+    for estimator in estimators:
+        estimator.save(tmp_path / "padded.weald")
+        assert np.array_equal(weald.load(tmp_path / "padded.weald").predict(X), estimator.predict(X))

@@ -83,6 +83,7 @@ def test_a_blend_with_mixed_trees_in_several_batches_reloads(tmp_path, monkeypat
         weights=(0.1, -1 / 3),
         intercept=np.array([np.pi]),
         link=Exp(1.0),
+        lineage=None,
         notes={"id": "Größe", "errors": [0.1, None]},
     )
     assert_same(model, reloaded(model, tmp_path), X)
