@@ -37,7 +37,14 @@ def fit_blend(stack: np.ndarray, rows: Rows, weights: np.ndarray, is_mean: bool)
     return Blend(shares / shares.sum(), np.zeros(1))
 
 
-def _least_log_loss(stack: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Blend:
+def fit_intercept(scores: np.ndarray, rows: Rows, weights: np.ndarray) -> np.ndarray:
+    """What to add to these class scores, for the least log loss."""
+    return _least_log_loss(scores[None], rows.truth, weights / weights.sum(), as_they_are=True).intercept
+
+
+def _least_log_loss(
+    stack: np.ndarray, truth: np.ndarray, weights: np.ndarray, as_they_are: bool = False
+) -> Blend:
     n_terms, n_rows, width = stack.shape
     # Half a row's worth of doubt keeps the weights finite where the classes are separable.
     truth = (truth * n_rows + 1.0 / max(width, 2)) / (n_rows + 1.0)
@@ -53,7 +60,9 @@ def _least_log_loss(stack: np.ndarray, truth: np.ndarray, weights: np.ndarray) -
         return np.log(loss), np.append(centred @ slopes.ravel(), slopes.sum(axis=0)) / loss
 
     start = np.append(np.full(n_terms, 1.0 / n_terms), constant_score(weights @ truth, n_rows, True))
-    bounds = [(0.0, None)] * n_terms + [(None, None)] * width
+    bounds = [(scale, scale) if as_they_are else (0.0, np.inf) for scale in scales] + [
+        (-np.inf, np.inf)
+    ] * width
     point = minimize(loss_and_slopes, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxiter": 60}).x
     found = point[:n_terms] / scales
     return Blend(found, point[n_terms:] - found @ means)

@@ -82,6 +82,8 @@ class Chain:
             damping=style.damping / (4 if rows.are_classes else 1),
             longest_step=_LONGEST_STEP if rows.are_classes else np.inf,
             draws=max(_DRAWN_SHARE * np.count_nonzero(weights), _FEWEST_DRAWS),
+            columns=rows.table.columns,
+            first_levels=_first_levels(rows.level_counts),
             truth=np.ascontiguousarray(rows.targets.values[0], np.float64),
             weights=weights,
             estimates=self.estimates.copy(),
@@ -100,6 +102,11 @@ class Chain:
         return replace(
             self, estimates=job.get("estimates"), trees=(*self.trees, *_trees_of(results, **leaves))
         )
+
+
+def _first_levels(level_counts: np.ndarray) -> np.ndarray:
+    lengths = level_counts + (level_counts > 0)
+    return np.where(lengths, lengths.cumsum() - lengths, -1).astype(np.int32)
 
 
 def _plan(rows: Rows, style: Style) -> Plan:

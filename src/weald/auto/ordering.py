@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from weald.tables.features import column_of
-from weald.tables.schema import Schema
+from weald.tables.frames.table import open_table
+from weald.tables.schema import Column, Schema
 
 LATEST_SHARE = 0.2
 
@@ -28,13 +29,12 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
 
 def read_times(times: Any, n_rows: int) -> np.ndarray:
     """Numbers, dates or ISO 8601 text, as numbers in the same order."""
-    schema, features = Schema.learn(_as_table(times, "time", n_rows))
-    if schema.column(0).kind == "category":
-        raise ValueError(
-            "time must hold numbers, dates or ISO 8601 text such as 2024-01-31, "
-            f"but holds categories such as {schema.column(0).levels[0]!r}."
-        )
-    numbers = column_of(features, 0)
+    table = _as_table(times, "time", n_rows)
+    schema, features = Schema.learn(table)
+    is_text = schema.column(0).kind == "category"
+    numbers = (
+        Column("time", "date").seconds(open_table(table).column(0)) if is_text else column_of(features, 0)
+    )
     if len(gaps := np.flatnonzero(np.isnan(numbers))):
         raise ValueError(f"Row {gaps[0]} (counting from 0) has no time. Fill it in, or leave the row out.")
     return numbers

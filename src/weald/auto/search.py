@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.auto.blending import Blend, fit_blend, honest_scores
+from weald.auto.blending import Blend, fit_blend, fit_intercept, honest_scores
 from weald.auto.boosting import Boosting
 from weald.auto.ridge import Ridge
 from weald.auto.rows import Rows
@@ -52,10 +52,32 @@ def search(rows: Rows, latest: np.ndarray | None, time_limit: float | None) -> O
         whole = Trial(rows)
         for term in weights:
             final[term] = term.recipe.fit(whole, term.base and final[term.base])
-    intercept = mix.blend.intercept + sum(weight * final[term].offset for term, weight in weights.items())
-    scores = honest_scores(mix.blend, _stack(mix.terms), trial.judged, latest is not None)
+    if latest is not None and rows.are_classes:
+        scores, intercept = _recalibrated(mix, trial, final, rows, latest)
+    else:
+        scores, intercept = (
+            honest_scores(mix.blend, _stack(mix.terms), trial.judged, latest is not None),
+            mix.blend.intercept,
+        )
+    intercept = intercept + sum(weight * final[term].offset for term, weight in weights.items())
     losses = {term: _mixed(trial, [term]).loss for term in tried}
     return Outcome(screened, losses, weights, final, intercept, scores, trial.cut_short)
+
+
+def _recalibrated(
+    mix: _Mix, trial: Trial, final: dict[Term, Term], rows: Rows, latest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The latest rows' class scores, and the final intercept. Each rests on its own trees' held-out scores.
+
+    The blend's intercept has seen the later mix of classes. It would flatter the report, and would count
+    twice once the trees have learned that mix too.
+    """
+    weights, grown = mix.blend.weights, trial.grown
+    earlier = np.tensordot(weights, [term.own for term in mix.terms], 1)
+    scores = np.tensordot(weights, _stack(mix.terms), 1) + fit_intercept(earlier, grown, grown.weights)
+    shares = dict(zip(mix.terms, weights, strict=True))
+    whole = np.sum([shares.get(term, 0.0) * again.own for term, again in final.items()], axis=0)
+    return scores, fit_intercept(whole, rows, rows.weights * latest)
 
 
 def _fit_terms(trial: Trial, main: Bagging) -> list[Term]:

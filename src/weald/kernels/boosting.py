@@ -102,8 +102,13 @@ def _fetch_ranks(chain: Chain, column: Column, rows: Ints) -> None:
 @compiled
 def _divide(chain: Chain, node: Node, start: int, end: int) -> int:
     """Move the node's rows that go left to the front, in their order, and return where the others start."""
-    column, rows, spare = chain.grower.blocks[0].columns[(node.test >> 1) - 1], chain.rows, chain.spare_rows
+    feature = (node.test >> 1) - 1
+    column, rows, spare = chain.columns[feature], chain.rows, chain.spare_rows
     _fetch_ranks(chain, column, rows[start:end])
+    if chain.first_levels[feature] >= 0:
+        table, ranks = chain.level_ranks[chain.first_levels[feature] :], chain.ranks
+        for place in range(end - start):
+            ranks[place] = table[ranks[place]]
     number, test, middle, n_right = splat(node.number), splat(node.test), start, 0
     following = load(rows, end)  # Whole vectors are written, so these are overrun.
     for place in range(0, end - start, LANES):
@@ -196,7 +201,7 @@ def add_rounds(chain: Chain) -> None:
     for index in range(len(chain.seeds)):
         _find_slopes(chain)
         _draw_rows(chain, index)
-        nodes = grower.nodes
+        nodes, chain.level_ranks = grower.nodes, grower.level_ranks
         grower.seeds, grower.sizes = chain.seeds[index : index + 1], sizes[3 * index :]
         run(chain.grow, grower)
         if grower.stop[0]:

@@ -1,7 +1,7 @@
 """The state of one chain of boosting rounds."""
 
-from weald.kernels.layouts.growing import Grower
-from weald.kernels.structs import Floats, Ints, Kernel, Struct, Words
+from weald.kernels.layouts.growing import Column, Grower
+from weald.kernels.structs import Floats, Ints, Kernel, Span, Struct, Words
 
 MEAN_DRAWN_WEIGHT = 16
 CLASS_LANES = 8  # A row of several classes is padded to a multiple of this.
@@ -21,6 +21,9 @@ class Chain(Struct):
     longest_step: float
     draws: float  # About so many rows shape a tree.
 
+    columns: Span[Column]  # With level codes, not a tree's ranks of them.
+    first_levels: Ints  # Where each feature's table starts in `level_ranks`, or -1 if it is numeric.
+    level_ranks: Ints  # Of the tree in progress.
     truth: Floats  # A number, or the index of a class.
     weights: Floats  # 0 for the rows that are held out.
     estimates: Floats  # Numbers, the second class's odds, or each class's probability.
