@@ -12,12 +12,12 @@ from distributed import Client, default_client
 from weald.dask import sampled, spread
 from weald.dask.capacity import Capacity, workers_of
 from weald.dask.partitions import Partitions, of_collections, of_memory
+from weald.dask.rows import Judge
 from weald.dask.survey import size_of, take_survey
 from weald.dask.tasks import Tasks
 from weald.estimators.base import FitOptions
 from weald.estimators.parameters import check_parameters, root_seed
 from weald.estimators.plain import PlainForest
-from weald.forest.settings import Targets
 
 Fitted = TypeVar("Fitted")
 
@@ -54,6 +54,8 @@ def fit(
     with Fit(estimator, client, max_rows_per_tree, FitOptions()) as work:
         if dask.is_dask_collection(X):
             work.on_partitions(of_collections(work.tasks, X, y, sample_weight), sample_weight is not None)
+        elif dask.is_dask_collection(y):
+            raise ValueError("y is a Dask collection but X is in memory. Pass y.compute().")
         else:
             work.in_memory(X, y, sample_weight)
     return estimator
@@ -112,8 +114,8 @@ class Fit:
             rows_each = math.ceil(_PARTITION_SHARE * capacity.whole_table)
             self.on_partitions(of_memory(self.tasks, X, y, weights, n_rows, rows_each), weights is not None)
 
-    def on_partitions(self, partitions: Partitions, weighted: bool) -> Targets | None:
-        """Gives the targets of the rows in the estimator's `held_out_`."""
+    def on_partitions(self, partitions: Partitions, weighted: bool, judge: Judge | None = None) -> Any:
+        """Gives what `judge` found. It needs an estimator with `oob_score`."""
         tasks, estimator, options = self.tasks, self._estimator, self._options
         survey, examples = take_survey(tasks, partitions, estimator, options.log_target)
         n_rows = survey.n_rows
@@ -122,7 +124,9 @@ class Fit:
         for_forest = capacity.for_forest(settings, estimator.n_estimators)
         is_held = n_rows <= capacity.whole_table and sampled.bag_of(estimator, n_rows)[1] <= for_forest
         if n_rows <= self._most_rows if self._most_rows else is_held:
-            return spread.fit_partitions(tasks, capacity.workers, estimator, options, partitions, survey)
+            return spread.fit_partitions(
+                tasks, capacity.workers, estimator, options, partitions, survey, judge
+            )
 
         self._refuse_if_all_rows_are_needed(n_rows)
         most_rows = self._most_rows or min(capacity.own_table, for_forest)
@@ -134,7 +138,9 @@ class Fit:
         # With no logging set up, Python shows warnings alone. A number that the user chose needs none.
         level = logging.INFO if self._most_rows and not estimator.verbose else logging.WARNING
         logging.getLogger("weald").log(level, f"{message}. {draw.held_out.sum():,} rows are held out.")
-        return sampled.fit_samples(tasks, capacity, estimator, options, partitions, draw, examples.targets)
+        return sampled.fit_samples(
+            tasks, capacity, estimator, options, partitions, draw, examples.targets, judge
+        )
 
     def _refuse_if_all_rows_are_needed(self, n_rows: int) -> None:
         estimator = self._estimator

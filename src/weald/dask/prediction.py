@@ -42,8 +42,10 @@ def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
 
 
 def predict_interval(model: Any, X: Any, coverage: float = 0.9, client: Client | None = None) -> Any:
-    """What `model.predict_interval` gives, lazily: an Array, or a DataFrame of `lower` and `upper`."""
-    return _mapped(_model_of(model), X, client, [(partial(_bounds, coverage), ["lower", "upper"])])[0]
+    """What `model.predict_interval` gives, lazily: an Array, or a DataFrame of y_lower and y_upper."""
+    fitted = _model_of(model)
+    names = [f"{name}_{end}" for name in fitted.outputs.names for end in ("lower", "upper")]
+    return _mapped(fitted, X, client, [(partial(_bounds, coverage), names)])[0]
 
 
 def _decisions(model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
@@ -93,7 +95,8 @@ def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any
             )
         else:
             rows = X.rechunk({1: -1})
-            shape = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], empty.shape[1:])}
+            shape = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], *empty.shape[1:])}
+            shape |= {"new_axis": 2} if empty.ndim == 3 else {}
             collections.append(
                 rows.map_blocks(partial(_for_array, answer, empty), shared, meta=empty, **shape)
             )
@@ -114,4 +117,4 @@ def _for_frame(answer: Answer, empty: np.ndarray, names: list[Any], X: Any, mode
     dtype = "str" if values.dtype.kind in "OU" else values.dtype
     if values.ndim == 1:
         return pd.Series(values, X.index, dtype, names[0])
-    return pd.DataFrame(values, X.index, names, dtype)
+    return pd.DataFrame(values.reshape(len(values), len(names)), X.index, names, dtype)

@@ -1,11 +1,13 @@
 """Encoded rows as they travel between workers."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from weald.model.held_out import HeldOut
+from weald.model.model import Model
 from weald.model.outputs import Outputs
 from weald.tables.features import Features, column_of, shape_of, take_rows
 
@@ -20,6 +22,10 @@ class Rows(NamedTuple):
     def take(self, rows: np.ndarray) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
         return Rows(take_rows(self.features, rows), self.targets[rows], weights)
+
+
+# Measures a model wherever its rows are: all of them, or the held-out ones. `HeldOut` picks from those.
+Judge = Callable[[Model, HeldOut, Rows], Any]
 
 
 def join(parts: Sequence[Rows]) -> Rows:

@@ -13,11 +13,12 @@ from distributed import Future
 from weald.dask.capacity import Capacity
 from weald.dask.drawing import Draw, Piece, draw_pieces, shares
 from weald.dask.partitions import Partitions
-from weald.dask.rows import Rows, distinct_rows, join
+from weald.dask.rows import Judge, Rows, distinct_rows, join
 from weald.dask.survey import Examples, Survey
 from weald.dask.tasks import Tasks, collect, new_name, stop_signal
 from weald.estimators.base import FitOptions
 from weald.estimators.out_of_bag import OUT_OF_BAG, score_of
+from weald.estimators.parameters import check_columns
 from weald.estimators.plain import PlainForest
 from weald.estimators.targets import check_counts, take_logs, with_class_weights
 from weald.forest.forest import Forest
@@ -118,9 +119,11 @@ def fit_samples(
     partitions: Partitions,
     draw: Draw,
     examples: Targets,
-) -> Targets:
-    """Gives the targets of the held-out rows."""
+    judge: Judge | None,
+) -> Any:
+    """Gives what `judge` found."""
     survey = draw.survey
+    check_columns(survey.schema)
     settings = settings_for(estimator, survey.schema, examples, draw.rows_per_tree)
     if settings.criterion == "poisson":
         check_counts(examples)
@@ -151,14 +154,14 @@ def fit_samples(
 
     for name in OUT_OF_BAG:
         vars(estimator).pop(name, None)
-    vars(estimator).update(model_=replace(model, notes={"dask": note}), _sampling_used=None)
+    vars(estimator).update(model_=replace(model, notes={"dask": note}))
     if estimator.oob_score:
         starts = np.cumsum([0, *survey.lengths])
         places = np.concatenate(
             [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out)]
         )
         vars(estimator).update(oob_score_=score, held_out_=own._replace(rows=places))
-    return Targets(held.targets.T, examples.n_classes, held.weights)
+    return judge and judge(model, own, held)
 
 
 def _passes(capacity: Capacity, seeds: np.ndarray, rows_per_tree: int) -> Iterator[dict[str, np.ndarray]]:

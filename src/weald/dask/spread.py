@@ -12,7 +12,7 @@ from distributed import Future, as_completed
 
 from weald.dask.capacity import Workers
 from weald.dask.partitions import Chunk, Partitions
-from weald.dask.rows import Rows, join, labels_of
+from weald.dask.rows import Judge, Rows, join, labels_of
 from weald.dask.survey import Survey
 from weald.dask.tasks import Tasks, collect, new_name, stop_signal, worker_threads
 from weald.estimators.base import FitOptions
@@ -20,7 +20,6 @@ from weald.estimators.job import Job
 from weald.estimators.plain import PlainForest
 from weald.forest.growth import grow_trees
 from weald.forest.ranks import RankedTable, rank_table
-from weald.forest.settings import Targets
 from weald.forest.tree import Tree
 
 _FEWEST_BATCH_ROWS = 50_000  # Rows times trees. A smaller task is over before Dask has sent the next.
@@ -63,8 +62,9 @@ def fit_partitions(
     options: FitOptions,
     partitions: Partitions,
     survey: Survey,
-) -> Targets | None:
-    """The steps that need the rows run on a worker too. Gives the targets of the out-of-bag rows."""
+    judge: Judge | None,
+) -> Any:
+    """The steps that need the rows run on a worker too. Gives what `judge` found."""
     sent_survey, sent_estimator = tasks.send(survey, "survey"), tasks.send(estimator, "estimator")
     graph, keys = partitions.map(_encode, sent_survey)
     key = new_name("table")
@@ -76,15 +76,15 @@ def fit_partitions(
     n_trees = estimator.n_estimators - len(estimator._kept_trees())
     batches, sizes = _submit_batches(tasks, workers, shared, n_trees, survey.n_rows)
     size_of = {batch.key: size for batch, size in zip(batches, sizes, strict=True)}
-    finished = tasks.submit(_finish, sent_estimator, shared, batches)
+    finished = tasks.submit(_finish, sent_estimator, shared, batches, judge)
     with tasks.progress("Growing trees", n_trees) as advance:
         for batch in as_completed(batches if advance else []):
             advance(size_of[batch.key])
-    (attributes, truth), notes = finished.result()
+    attributes, verdict, notes = finished.result()
     _repeat(notes)
     vars(estimator).clear()
     vars(estimator).update(attributes)
-    return truth
+    return verdict
 
 
 def _submit_batches(
@@ -117,19 +117,13 @@ def _prepare(
 
 
 def _finish(
-    estimator: PlainForest, shared: SharedJob, batches: list[list[Tree]]
-) -> tuple[Any, list[Warning]]:
-    fitted, observed = copy(estimator), shared.job.observed
+    estimator: PlainForest, shared: SharedJob, batches: list[list[Tree]], judge: Judge | None
+) -> tuple[dict[str, Any], Any, list[Warning]]:
+    fitted, job = copy(estimator), shared.job
     fitted.n_jobs = worker_threads()
-    _, notes = _with_warnings(
-        lambda: fitted._finish(shared.job, [tree for batch in batches for tree in batch])
-    )
-    truth = None
-    if fitted.oob_score:
-        rows = fitted.held_out_.rows
-        weights = None if observed.weights is None else observed.weights[rows]
-        truth = Targets(observed.values[:, rows], observed.n_classes, weights)
-    return (vars(fitted), truth), notes
+    _, notes = _with_warnings(lambda: fitted._finish(job, [tree for batch in batches for tree in batch]))
+    rows = Rows(job.features, job.observed.values.T, job.observed.weights)
+    return vars(fitted), judge and judge(fitted.model_, fitted.held_out_, rows), notes
 
 
 def _with_warnings(step: Callable[[], Any]) -> tuple[Any, list[Any]]:

@@ -1,0 +1,26 @@
+"""A real cluster for tests: two worker processes of one thread, on loopback."""
+
+from contextlib import contextmanager
+
+import dask
+from distributed import Client
+
+from weald.dask.local import local_cluster
+
+_PATIENT = {  # A busy machine must not pass for a dead worker.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.deploy.lost-worker-timeout": "1h",
+    "distributed.comm.timeouts.connect": "600s",
+    "distributed.comm.timeouts.tcp": "600s",
+    "distributed.worker.profile.enabled": False,
+}
+
+
+@contextmanager
+def two_workers():
+    with (
+        dask.config.set(_PATIENT),
+        local_cluster(2, 1, memory_limit="2GB") as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
