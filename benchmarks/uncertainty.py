@@ -115,6 +115,7 @@ def cost(folder: str, names: list[str], most_rows: int) -> str:
         are_classes = read_index(folder)[name]["task"] == "classification"
         kind = weald.RandomForestClassifier if are_classes else weald.RandomForestRegressor
         bare, model = kind(random_state=0), kind(oob_score=True, random_state=0)
+        model.fit(train.frame, train.y)  # Loads the kernels.
         fits = [best_time(partial(forest.fit, train.frame, train.y), budget=0.5) for forest in (bare, model)]
         calls = model.predict, model.predict_set if are_classes else model.predict_interval
         predictions = [best_time(partial(call, test.frame), budget=0.2) for call in calls]

@@ -90,8 +90,8 @@ class Model:
         if self.uncertainty is None:
             raise ValueError(
                 f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees "
-                "did not see. Fit it with oob_score=True, which needs bootstrap=True, and do not merge or "
-                "replace its trees afterwards."
+                "did not see. Fit it on several rows with oob_score=True, which needs bootstrap=True, and do "
+                "not merge or replace its trees afterwards."
             )
         return [part for part in self.uncertainty if isinstance(part, kind)]
 

@@ -33,6 +33,8 @@ class Outputs:
         """Numbers, or the likeliest labels. The last axis is dropped unless there are several outputs."""
         if not self.classes:
             return linked if len(self.names) > 1 else linked[..., 0]
+        if self.n_classes == (2,):  # The same as the argmax, and many times quicker.
+            return self.classes[0].take((linked[..., 0] > 1.0 - linked[..., 0]).view(np.uint8))
         pairs = zip(self.classes, self.probabilities(linked), strict=True)
         labels = [classes[shares.argmax(axis=-1)] for classes, shares in pairs]
         return np.stack(labels, axis=-1) if len(labels) > 1 else labels[0]
