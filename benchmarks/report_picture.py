@@ -31,7 +31,7 @@ def main() -> None:
         shot = page.screenshot(
             clip={"x": 0, "y": 0, "width": 960, "height": cards["y"] + cards["height"] + 20}
         )
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(128).save(PICTURE, optimize=True)
+    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":
