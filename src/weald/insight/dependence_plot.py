@@ -8,7 +8,7 @@ from weald.insight.canvas import BLUE, GREY, axes, label
 from weald.insight.dependence import Dependence
 from weald.insight.wording import cell_in_words, cells_as_given, output_index
 
-_MOST_LINES = 8
+_MOST_LINES, _N_COLOURS = 8, 10
 _LEVEL_LENGTH = 16
 
 
@@ -32,8 +32,16 @@ def plot_dependence(dependence: Dependence, ax: Any = None, output: Any = None, 
         return ax
     style = {"marker": "o", "linestyle": "none"} if _is_discrete(dependence, 0) else {"linewidth": 2.2}
     if len(shown) > 1:
-        drawn = [ax.plot(across, average[:, index], **style)[0] for index in shown]
-        ax.legend(drawn, [label(dependence.outputs[index], 20) for index in shown], fontsize="small")
+        # An output keeps its colour from plot to plot, while there are colours for all.
+        colours = shown if len(dependence.outputs) <= _N_COLOURS else range(len(shown))
+        pairs = zip(shown, colours, strict=True)
+        drawn = [
+            ax.plot(across, average[:, index], color=f"C{colour}", **style)[0] for index, colour in pairs
+        ]
+        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "handlelength": 1}
+        ax.legend(
+            drawn, [label(dependence.outputs[index], 20) for index in shown], fontsize="small", **beside
+        )
         quantity = "probability" if dependence.are_probabilities else "prediction"
     else:
         single = lines[np.linspace(0, len(lines) - 1, min(max(ice, 0), len(lines))).astype(int), :, shown[0]]

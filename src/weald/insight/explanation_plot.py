@@ -39,9 +39,9 @@ def _draw_waterfall(explanation: Explanation, ax: Any, output: int, top: int) ->
         ax.annotate(
             "+" * int(value > 0) + number_in_words(value, 3), (end, place), (3, 0), va="center", **small
         )
-    for name, stop, place in ("expected", stops[0], -0.9), ("this row", stops[-1], len(found) - 0.1):
+    for name, stop, height in ("expected", stops[0], -0.9), ("this row", stops[-1], len(found) - 0.1):
         ax.annotate(
-            f"{name}: {number_in_words(stop)}", (stop, place), (0, 0), ha="center", va="center", **small
+            f"{name}: {number_in_words(stop)}", (stop, height), (0, 0), ha="center", va="center", **small
         )
     names = (f"{label(column, 24)} = {label(cell, 19)}" if cell else column for column, cell, _ in found)
     ax.set_yticks(places, names)

@@ -10,6 +10,7 @@ import numpy as np
 from weald.forest.threads import share_out, thread_count
 from weald.insight.conditions import printable
 from weald.insight.scoring import Scorer
+from weald.insight.shapley import tested_features
 from weald.insight.shuffling import Shuffler
 from weald.insight.wording import column_indices, require_count, text_table
 from weald.kernels.layouts.permuting import MOST_DONORS
@@ -20,6 +21,7 @@ from weald.tables.schema import Schema
 Method = Literal["out of bag", "given rows", "training rows"]
 
 _CHUNK_ROWS, _CHUNK_CELLS = (32, 1024), 2**19
+_FEW_GROUPS = 1000
 _PRINTED = 20
 
 
@@ -84,14 +86,16 @@ def permutation_importance(
     rows = np.random.default_rng(seed).choice(usable, min(len(usable), max_rows or n_given), replace=False)
     scorer = Scorer(model, truth.reshape(n_given, -1)[rows], weights[rows] / weights[rows].sum(), scoring)
 
+    live, group_of = _drop_unread(model, group_of, len(names))
+
     # Rows are shuffled within chunks, which are random samples, and the same on any number of threads.
-    row_cells = max(model.schema.n_features, len(names) * model.outputs.width * min(n_repeats, MOST_DONORS))
+    row_cells = max(model.schema.n_features, len(live) * model.outputs.width * min(n_repeats, MOST_DONORS))
     most_rows = int(np.clip(_CHUNK_CELLS // row_cells, *_CHUNK_ROWS))
     chunks = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / most_rows))
     features, n_repeats, sums = compressed(features, "csr"), min(n_repeats, len(chunks[-1]) - 1), {}
 
     def work(indices: Iterator[int]) -> None:
-        shape = len(chunks[0]), len(names), min(n_repeats, MOST_DONORS)
+        shape = len(chunks[0]), len(live), min(n_repeats, MOST_DONORS)
         shuffler = Shuffler(model, features, bags, group_of, shape)
         for index in indices:
             sums[index] = _add_up(shuffler, scorer, rows, chunks[index], n_repeats)
@@ -99,7 +103,7 @@ def permutation_importance(
     share_out(work, range(len(chunks)), thread_count(n_jobs))
     totals, square_term = np.zeros((3, len(names))), 0.0
     for _, chunk in sorted(sums.items()):
-        totals[:, chunk.groups] += chunk.moments
+        totals[:, live[chunk.groups]] += chunk.moments
         square_term += chunk.square_term
     means, constants, linear_terms = totals
     errors = np.sqrt(np.maximum(constants - 2 * linear_terms * means + square_term * means**2, 0.0))
@@ -160,6 +164,20 @@ def _read_groups(schema: Schema, groups: Any) -> tuple[tuple[str, ...], np.ndarr
         group_of[columns] = group
     joined = (" + ".join(schema.names[column] for column in columns) for columns in members)
     return tuple(map(str, groups) if isinstance(groups, Mapping) else joined), group_of[schema.sources]
+
+
+def _drop_unread(model: Model, group_of: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """The groups that need working memory, and each feature's group among those.
+
+    Only a very wide table is worth the pass over all the nodes.
+    """
+    if n_groups <= _FEW_GROUPS:
+        return np.arange(n_groups), group_of
+    read = np.any([tested_features(forest) for forest in model.forests], axis=0)
+    if model.linear:
+        read[model.linear.features] = True
+    live = np.setdiff1d(np.append(group_of[read], 0), n_groups)
+    return live, np.where(read, np.searchsorted(live, group_of), len(live))
 
 
 def _scorable_rows(

@@ -37,7 +37,7 @@ class _Prepared(NamedTuple):
 
     trees: list[_Surveyed]  # Those that have a split.
     expected: np.ndarray
-    tested: np.ndarray  # For each feature, whether any node tests it.
+    tested: np.ndarray
 
 
 _prepared: "WeakKeyDictionary[Forest, _Prepared]" = WeakKeyDictionary()
@@ -78,6 +78,14 @@ def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> 
     return _for_each_output(model, values, 0.0)
 
 
+def tested_features(forest: Forest) -> np.ndarray:
+    """For each feature, whether any node tests it."""
+    tested = np.zeros(len(forest.level_counts) + 1, bool)
+    for tree in forest.trees:
+        tested[tree.nodes["test"] >> 1] = True
+    return tested[1:]
+
+
 def _for_each_output(model: Model, numbers: np.ndarray, total: float) -> np.ndarray:
     """Two classes are scored by the second alone. The first's share is what is left of `total`."""
     if model.outputs.n_classes not in ((1,), (2,)):
@@ -97,18 +105,16 @@ def _prepare(forest: Forest, model: Model) -> _Prepared:
         uses=np.zeros(model.schema.n_columns, np.int32),
         path=np.empty(max(len(tree.nodes) for tree in forest.trees), np.int32),
     )
-    trees, expected, tested = [], np.zeros(forest.width), np.zeros(model.schema.n_features + 1, bool)
+    trees, expected = [], np.zeros(forest.width)
     for tree in forest.trees:
-        slots = tree.nodes["test"] >> 1
-        tested[slots], leaves = True, np.flatnonzero(slots == 0)
-        weights = node_weights(tree)
+        leaves, weights = np.flatnonzero(tree.nodes["test"] == 0), node_weights(tree)
         shares = weights[leaves, None] / weights[0]
         expected += np.sum(shares * tree.values_of(tree.nodes["number"][leaves]), axis=0) / len(forest.trees)
         job.set(nodes=tree.nodes)
         kernel("shapley.survey")(job)
         if job.get("depth"):
             trees.append(_Surveyed(tree, weights, job.get("depth"), _points_needed(job.get("most_players"))))
-    return _prepared.setdefault(forest, _Prepared(trees, expected, tested[1:]))
+    return _prepared.setdefault(forest, _Prepared(trees, expected, tested_features(forest)))
 
 
 def _points_needed(n_players: int) -> int:

@@ -7,8 +7,8 @@ player's Shapley value is the integral over t of the same sum with each term mul
 That is a polynomial, so Gauss-Legendre quadrature is exact, and no step subtracts large numbers.
 
 A player's later steps replace its z and o. So each step is credited with the sum over the leaves below it
-times the *change* in (o - z) / F, and one pass over the nodes serves all the players. The idea is that of
-Linear TreeSHAP (Yu, Xu, Bifet and Read, 2022). Rows lie in the vector lanes.
+times the *change* in (o - z) / F, and one pass over the nodes serves all the players. This is the family
+of Linear TreeSHAP. Rows lie in the vector lanes.
 """
 
 from weald.kernels.lanes import LANES, load, splat, store, where
