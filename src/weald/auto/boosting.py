@@ -51,14 +51,13 @@ class Boosting:
     styles: tuple[Style, ...] = ()
 
     def fit(self, trial: Trial, base: Term | None) -> Term:
-        rows = trial.grown
-        starts = [_first_score(rows, fold) for fold in range(rows.n_folds)]
-        offset = np.mean(starts, axis=0)
-        chains = [Chain.starting_at(start, rows, fold) for fold, start in enumerate(starts)]
-        state = _Chains(chains, (), np.empty(0), offset, np.inf)
+        rows, state = trial.grown, _unstarted(trial.grown)
+        offset = state.judged
         for style in self.styles:
             state = _extended(state, style, trial)
-        state = state if self.styles else _search(state, trial)
+        if not self.styles:
+            state = _search(state, trial)
+            state = state if trial.later else _with_second_opinion(state, trial)
         seeds, sampling = _fold_bags(rows)
         trees = [
             _multiplied(tree, len(chain.trees))._replace(seed=seed)  # A forest averages, but rounds add up.
@@ -74,6 +73,12 @@ class Boosting:
         batches = Counter(style.name for style in self.styles)
         kinds = ", ".join(f"{_BATCH_ROUNDS * number} {name}" for name, number in batches.items())
         return f"{_BATCH_ROUNDS * len(self.styles)} rounds for each fold ({kinds})"
+
+
+def _unstarted(rows: Rows) -> _Chains:
+    starts = [_first_score(rows, fold) for fold in range(rows.n_folds)]
+    chains = [Chain.starting_at(start, rows, fold) for fold, start in enumerate(starts)]
+    return _Chains(chains, (), np.empty(0), np.mean(starts, axis=0), np.inf)
 
 
 def _first_score(rows: Rows, fold: int) -> np.ndarray:
@@ -96,6 +101,22 @@ def _search(state: _Chains, trial: Trial) -> _Chains:
             if longer.loss < state.loss:
                 state = longer
     return state
+
+
+def _with_second_opinion(state: _Chains, trial: Trial) -> _Chains:
+    """Average the held-out scores with those of other chains on other folds, which are then thrown away.
+
+    One chain errs more than the mean of several. Judged by one alone, the boosted forest would get too
+    little weight, and the reported error would be too high.
+    """
+    rows = trial.grown.reshuffled()
+    second = _unstarted(rows)
+    for style in state.styles:
+        if not trial.has_time():
+            return state
+        second = _extended(second, style, Trial(rows))
+    own = (state.own + second.own) / 2
+    return state._replace(own=own, judged=own)
 
 
 def _has_room(state: _Chains, trial: Trial) -> bool:

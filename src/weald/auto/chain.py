@@ -66,7 +66,7 @@ class Chain:
         plan, weights = _plan(rows, style), rows.weights * (rows.folds != self.fold)
         grower, results, most_leaves = plan.new_grower(), plan.new_results(count), count * plan.most_leaves
         grower.set(stop=stop, **results)
-        leaves = {
+        leaves: dict[str, np.ndarray] = {
             "steps": np.empty((most_leaves, width)),
             "counts": np.empty(most_leaves, np.int32),
             "covers": np.empty(most_leaves),

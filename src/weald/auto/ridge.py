@@ -86,7 +86,7 @@ class _Design:
         self.blank = Linear(numeric[usable], lows, highs, centres, slopes, categorical, firsts, effects)
 
         self.counts = np.zeros(len(effects))
-        for index, first, length in zip(categorical, firsts, lengths, strict=True):
+        for index, first, length in zip(categorical.tolist(), firsts, lengths, strict=True):
             codes = column_of(rows.features, index).astype(np.intp)
             self.counts[first : first + length] = np.bincount(codes, minlength=length)
         commonest = np.argsort(-self.counts, kind="stable")[:_MOST_LEVELS]

@@ -39,6 +39,12 @@ class Rows:
             groups=None if self.groups is None else np.unique(self.groups[chosen], return_inverse=True)[1],
         )
 
+    def reshuffled(self) -> "Rows":
+        """The same rows, with other folds and seeds."""
+        other = replace(self, seed=int(self.seeds("second opinion", 1)[0]))
+        vars(other).update(table=self.table, truth=self.truth)
+        return other
+
     @property
     def are_classes(self) -> bool:
         return bool(self.targets.n_classes)
@@ -82,7 +88,7 @@ class Rows:
         order = np.random.default_rng(self.seeds("folds", 1)).permutation(self.n_units)
         order = order[np.argsort(~counted[order], kind="stable")]
         fold_of = np.empty(self.n_units, np.int32)
-        fold_of[order] = np.arange(self.n_units) % min(FOLDS, counted.sum())
+        fold_of[order] = np.arange(self.n_units) % min(FOLDS, int(counted.sum()))
         return fold_of[units]
 
     @cached_property

@@ -99,6 +99,7 @@ class AutoForestRegressor(Regressor, AutoForest):
 
     `time_limit` is in seconds. Without one, a seed always gives the same model. After fitting, `held_out_`
     has honest predictions for the training rows, and `summary()` says what was tried and chosen.
+    `verbose=1` shows a progress bar.
     """
 
     def __init__(
