@@ -15,7 +15,8 @@ from benchmarks.timing import isolated, peak_memory, timed
 FITS = [
     ("RandomForestClassifier", {"n_estimators": 4}),
     ("ExtraTreesClassifier", {"n_estimators": 4}),
-    ("RandomForestRegressor", {"n_estimators": 2, "max_depth": 100}),
+    ("RandomForestRegressor", {"n_estimators": 2, "max_depth": 30}),
+    ("ExtraTreesRegressor", {"n_estimators": 2, "max_depth": 30}),
 ]
 
 

@@ -14,6 +14,7 @@ from weald.tables.dates import ELAPSED
 
 _DEEPEST_INDENT = 32  # Deeper nodes state their depth, so that a line's length has a bound.
 _OUTPUTS_NAMED = 6
+_Side = tuple[str, dict[int, range]]  # A child's condition, and the spans of ranks that reach it.
 
 
 class Node(NamedTuple):
@@ -106,7 +107,7 @@ class TreeReader:
         highest = np.column_stack([shares.max(axis=1) for shares in outputs.probabilities(linked)])
         return outputs.decide(linked).tolist(), (highest if highest.shape[1] > 1 else highest[:, 0]).tolist()
 
-    def _read_cut(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[Any]]:
+    def _read_cut(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[_Side]]:
         schema, shape = self._model.schema, self.outline
         source = int(schema.sources[feature])
         column = schema.column(source)
@@ -120,7 +121,7 @@ class TreeReader:
         node = node._replace(threshold=threshold, missing_goes_left=gaps_left)
         return node, [(condition, spans) for condition in conditions]
 
-    def _read_levels(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[Any]]:
+    def _read_levels(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[_Side]]:
         levels, ranks, unseen = self._ranked_levels(feature)
         reaching, cut = spans.get(feature, range(len(levels) + 1)), int(self.outline.thresholds[node.number])
         sides, sets = [], []
