@@ -118,7 +118,8 @@ def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Bat
 
 def _sample(batches: Iterator[Batch]) -> np.ndarray:
     """The features of rows drawn evenly from all the batches: those with the lowest random keys."""
-    random, keys, kept = np.random.default_rng(0), np.empty(0), []
+    # A common seed might be the one that made the data, and the keys would then repeat a column.
+    random, keys, kept = np.random.default_rng(list(b"explain")), np.empty(0), []
     for _, features, _ in batches:
         drawn = random.random(shape_of(features)[0])
         rows = np.argsort(drawn)[:_SUMMARISED_ROWS]

@@ -10,6 +10,7 @@ from weald.insight.wording import number_in_words
 
 _MOST_DOTS = 2000  # For each column.
 _SWARM_BINS = 80
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def plot_explanation(explanation: Explanation, ax: Any = None, output: Any = None, top: int = 10) -> Any:
@@ -85,5 +86,7 @@ def _ranks(cells: np.ndarray) -> np.ndarray:
 
 def _spread(bins: np.ndarray) -> np.ndarray:
     """Heights within ±0.4 that fan out the dots of each bin, the more the fuller it is."""
-    counts = np.bincount(bins)
-    return np.random.default_rng(0).uniform(-0.4, 0.4, len(bins)) * np.sqrt((counts[bins] - 1) / counts.max())
+    counts, order = np.bincount(bins), np.argsort(bins, kind="stable")
+    offsets = np.empty(len(bins))
+    offsets[order] = np.arange(len(bins)) * _GOLDEN_RATIO % 1 - 0.5  # Even, however few are taken.
+    return 0.8 * offsets * np.sqrt((counts[bins] - 1) / counts.max())
