@@ -31,7 +31,8 @@ def main() -> None:
         shot = page.screenshot(
             clip={"x": 0, "y": 0, "width": 960, "height": cards["y"] + cards["height"] + 20}
         )
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
+    picture = Image.open(io.BytesIO(shot)).convert("RGB")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

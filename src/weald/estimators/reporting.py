@@ -19,8 +19,8 @@ def report_on(estimator: Fitted, X: Any, y: Any, sample_weight: Any) -> Report:
     n_rows, errors = shape_of(features)[0], []
     truth, weights = read_truth(model.outputs, y, n_rows), read_weights(sample_weight, n_rows)
     held_out = getattr(estimator, "held_out_", None)
-    # For rows in time order, this is the honest error, and the one out of bag is not.
-    if held_out and held_out.kind == "latest rows" and model.was_fitted_on(features):
+    # An AutoForest's own error also holds rows out from the blend's weights, and follows `time`.
+    if held_out and model.was_fitted_on(features):
         scores = np.full((n_rows, model.outputs.width), np.nan)
         scores[held_out.rows] = held_out.scores
         errors.append(

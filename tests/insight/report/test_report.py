@@ -77,7 +77,9 @@ def test_an_auto_forest_has_the_error_of_its_fit_and_of_its_latest_rows(homes):
     X, y = homes()
     model = weald.AutoForestRegressor(random_state=0).fit(X, y)
     at_fit = metrics.root_mean_squared_error(y, model.held_out_.scores)
-    assert model.report(X, y).findings[0].error.model["rmse"] == pytest.approx(at_fit, rel=0.05)
+    report = model.report(X, y)
+    assert report.findings[0].error.model["rmse"] == pytest.approx(at_fit, rel=0.05)
+    assert "As measured at fit" in report.html
     (latest,) = model.fit(X, y, time=X["sold"]).report(X, y).context.errors_at_fit
     at_fit = metrics.root_mean_squared_error(y[model.held_out_.rows], model.held_out_.scores)
     assert (latest.method, latest.model["rmse"]) == ("latest rows", pytest.approx(at_fit))
