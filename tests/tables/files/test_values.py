@@ -1,10 +1,11 @@
 import json
 from datetime import UTC, date, datetime
+from random import Random
 
 import polars as pl
 import pytest
 
-from weald.tables.files import FileFormat, ReadOptions, read_batches, read_for_fit, read_table
+from weald.tables.files import FileFormat, ReadOptions, labels, read_batches, read_for_fit, read_table, values
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def predicted(path, kind, *format_and_options):
 
 
 @pytest.mark.parametrize(
-    ("cells", "values"),
+    ("cells", "expected"),
     [
         (["1", "NA", "N/A", "null", "?", "2"], [1, None, None, None, None, 2]),
         (["1,234.5", "1,234"], [1234.5, 1234]),
@@ -48,8 +49,8 @@ def predicted(path, kind, *format_and_options):
         (["2024-01-31T10:00:01.25+05:30"], [datetime(2024, 1, 31, 4, 30, 1, 250_000, UTC)]),
     ],
 )
-def test_cells_are_read_as_people_mean_them(column, cells, values):
-    assert read_table(column(*cells))["x"].to_list() == values
+def test_cells_are_read_as_people_mean_them(column, cells, expected):
+    assert read_table(column(*cells))["x"].to_list() == expected
 
 
 @pytest.mark.parametrize(
@@ -167,3 +168,41 @@ def test_spellings_of_one_level_merge_aloud_unless_case_has_meaning(column, capl
     assert "'LEEDS' is read as 'Leeds'" in caplog.text
     assert read_table(column(*towns), categorical=["x"])["x"].to_list() == towns
     assert read_table(column("AA", "Aa", "aa"))["x"].n_unique() == 3
+
+
+def test_a_row_of_gap_words_is_kept_and_text_keeps_its_own(saved):
+    assert read_table(saved("a,b\n1,2.5\nNA,NA\n\n3,\n")).rows() == [(1, 2.5), (None, None), (3, None)]
+    assert read_table(saved("a,b\n1,x\nNA,NA\n,y\n")).rows() == [(1, "x"), (None, "NA"), (None, "y")]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_test_for_labels_changes_no_reading(column, monkeypatch, seed):
+    words = [
+        "ab",
+        "AB",
+        "a b",
+        "V12",
+        "e5",
+        "é",
+        "e\u0301",
+        " ab",
+        "a\xa0b",
+        "true",
+        "inf",
+        "NA",
+        "",
+        "12",
+        "Jan",
+    ]
+    random = Random(seed)
+    for _ in range(12):
+        usual, *others = random.sample(words, 3)
+        path = column(*[usual] * random.choice([1, 300]), *others[: random.randrange(3)])
+        readings = []
+        for shortcut in (labels.needs_no_change, lambda *_, **__: False):
+            monkeypatch.setattr(values, "needs_no_change", shortcut)
+            try:
+                readings.append((read_table(path)["x"].to_list(), predicted(path, "category")))
+            except ValueError as error:
+                readings.append(str(error))
+        assert readings[0] == readings[1]

@@ -40,6 +40,16 @@ class Block(NamedTuple):
     first_line: int
 
 
+class Plain(NamedTuple):
+    """The columns that the parser may read as numbers, by position, and their word for a gap."""
+
+    dtypes: Mapping[int, pl.DataType]
+    gap: str = ""
+
+
+_AS_TEXT = Plain({})
+
+
 class DelimitedFile:
     """Knows its separator and header once made. `batches` or `all_cells` then reads the rest."""
 
@@ -70,21 +80,21 @@ class DelimitedFile:
         n_rows = min(n_rows, max(_SAMPLE_CELLS // len(self.header), _FEWEST_SAMPLE_ROWS))
         return [self._fitted(line, row) for line, _, row in islice(self._rows(self._head), n_rows)]
 
-    def batches(self, dtypes: Mapping[int, pl.DataType]) -> Iterator[Cells]:
+    def batches(self, plain: Plain) -> Iterator[Cells]:
         for block in self._blocks:
-            cells = self._cells(block, dtypes)
+            cells = self._cells(block, plain)
             yield cells
         refuse_totals(cells)
 
-    def all_cells(self, dtypes: Mapping[int, pl.DataType], n_blocks: int | None) -> Cells:
+    def all_cells(self, plain: Plain, n_blocks: int | None) -> Cells:
         """The whole file, or its first `n_blocks`."""
         with ThreadPoolExecutor(2) as pool:  # Blocks are parsed while later ones are read.
             jobs = [
-                (block, pool.submit(self._cells, block, dtypes)) for block in islice(self._blocks, n_blocks)
+                (block, pool.submit(self._cells, block, plain)) for block in islice(self._blocks, n_blocks)
             ]
             parts = [job.result() for _, job in jobs]
         if len({tuple(part.frame.dtypes) for part in parts}) > 1:
-            parts = [self._cells(block, {}) for block, _ in jobs]
+            parts = [self._cells(block, _AS_TEXT) for block, _ in jobs]
         if len(parts) != n_blocks:
             refuse_totals(parts[-1])
         starts = [0, *accumulate(part.frame.height for part in parts)]
@@ -95,12 +105,13 @@ class DelimitedFile:
 
         return Cells(pl.concat(part.frame for part in parts), place)
 
-    def _cells(self, block: Block, dtypes: Mapping[int, pl.DataType]) -> Cells:
-        """Every column, named by its position: as text, or as in `dtypes` if all of those fit."""
-        schema = {str(i): dtypes.get(i, pl.String()) for i in range(len(self.header))}
-        frame = self._split_strictly(block.text, schema)
-        if frame is None and dtypes:
-            return self._cells(block, {})
+    def _cells(self, block: Block, plain: Plain) -> Cells:
+        """Every column, named by its position: as text, or as in `plain` if all of those fit."""
+        schema = {str(i): plain.dtypes.get(i, pl.String()) for i in range(len(self.header))}
+        gaps = dict.fromkeys(map(str, plain.dtypes), plain.gap) if plain.gap else {}
+        frame = self._split_strictly(block.text, schema, gaps)
+        if frame is None and plain.dtypes:
+            return self._cells(block, _AS_TEXT)
         if frame is None:
             rows = (self._fitted(line, row) for line, _, row in self._rows(block))
             frame = pl.concat(_frames(rows, schema))
@@ -108,9 +119,11 @@ class DelimitedFile:
         def place(row: int) -> str:
             return f"{self.name}, line {next(islice(self._rows(block), row, None))[0]}"
 
-        return without_empty_rows(Cells(frame, place))
+        cells = without_empty_rows(Cells(frame, place))
+        # A row of nothing but gap words is no empty row, and only its text tells the two apart.
+        return self._cells(block, _AS_TEXT) if gaps and cells.frame.height < frame.height else cells
 
-    def _split_strictly(self, text: bytes, schema: dict) -> pl.DataFrame | None:
+    def _split_strictly(self, text: bytes, schema: dict, gaps: dict[str, str]) -> pl.DataFrame | None:
         """The fast way, for rows that follow RFC 4180. None for any others."""
         if text.find(f'{self.separator} "'.encode(), 0, 1 << 16) >= 0:
             return None
@@ -120,6 +133,7 @@ class DelimitedFile:
                 has_header=False,
                 separator=self.separator,
                 schema=schema,
+                null_values=gaps or None,
                 infer_schema_length=0,
             )
         except pl.exceptions.PolarsError:

@@ -10,7 +10,7 @@ import polars as pl
 
 from weald.atomic import FilePath
 from weald.tables.cells import fold
-from weald.tables.files.delimited import DelimitedFile
+from weald.tables.files.delimited import DelimitedFile, Plain
 from weald.tables.files.labels import merge_spellings
 from weald.tables.files.layout import UNNAMED, Cells, check_width, refuse_totals, without_empty_rows
 from weald.tables.files.options import FileFormat, ReadOptions
@@ -179,9 +179,10 @@ def _read_delimited(
     first_cells = list(zip(*file.head(SAMPLE_ROWS), strict=True)) or [()] * len(file.header)
     as_text = {position for position, kind in wanted.values() if kind not in MAY_BE_NUMBERS}
     head = {name: first_cells[position] for name, (position, _) in wanted.items() if position not in as_text}
-    dtypes = {wanted[name].position: dtype for name, dtype in converter.plain_dtypes(head).items()}
+    dtypes, gap = converter.plain_dtypes(head)
+    plain = Plain({wanted[name].position: dtype for name, dtype in dtypes.items()}, gap)
     n_blocks = head_bytes and head_bytes // BATCH_BYTES + 1
-    for cells in [file.all_cells(dtypes, n_blocks)] if saved is None else file.batches(dtypes):
+    for cells in [file.all_cells(plain, n_blocks)] if saved is None else file.batches(plain):
         converter.format.code_page = decoding.code_page
         yield _typed(cells, wanted, converter), converter.format
 

@@ -1,5 +1,6 @@
 """Cells of text to typed columns: which kind each column is, and which spelling it follows."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -10,7 +11,7 @@ import polars as pl
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, show
 from weald.tables.files.dates import looks_like_date, parse_dates, parse_iso_dates
-from weald.tables.files.labels import merge_spellings, tidy_levels
+from weald.tables.files.labels import merge_spellings, needs_no_change, tidy_levels
 from weald.tables.files.layout import Cells, too_long
 from weald.tables.files.numbers import COULD_BE_THOUSANDS, commonest_unit, parse_numbers, without_unit
 from weald.tables.files.options import DECIMAL_MARKS, FileFormat, ReadOptions
@@ -21,6 +22,7 @@ MAY_BE_NUMBERS = (None, "target", "number")  # Among the kinds that a column is 
 
 _GAP_WORDS = MISSING_TEXT | {"?", "-", ".", "NaT", "\\N"}
 _GAPS = sorted({case(word) for word in _GAP_WORDS for case in (str, str.lower, str.upper, str.title)})
+_USUAL_GAPS = ("NA", "NULL", "\\N", "N/A", "null", "?")
 _TRUTH = TRUTH_VALUES | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
 _CODE = r"^(?:0\d+|\d{20,})$"  # As a number, it would lose digits.
 _OPTION = {"number": "--decimal", "date": "--date-order"}
@@ -48,14 +50,22 @@ class Converter:
         self._given = {"number": options.decimal, "date": options.date_order}
         self._settled = {"number": self.format.decimals, "date": self.format.date_orders}
 
-    def plain_dtypes(self, head: Mapping[str, Sequence[str]]) -> dict[str, pl.DataType]:
-        """The columns whose first rows are numbers that read only one way, which the CSV parser can type."""
+    def plain_dtypes(self, head: Mapping[str, Sequence[str]]) -> tuple[dict[str, pl.DataType], str]:
+        """The columns whose first rows are numbers that read only one way, which the CSV parser can type.
+
+        Then the word that they have for a gap, if any.
+        """
         # One long column, because each call to polars has a fixed cost.
         cells = pl.Series(list(chain.from_iterable(head.values())), dtype=pl.String)
         if cells.is_empty():
-            return {}
+            return {}, ""
+        gap = next((word for word in _USUAL_GAPS if (cells == word).any()), "")
         blank, whole, real, thousands = (
-            cells.str.contains(f"^$|{pattern}").to_numpy().reshape(len(head), -1).all(axis=1).tolist()
+            cells.str.contains(f"^(?:{re.escape(gap)})?$|{pattern}")
+            .to_numpy()
+            .reshape(len(head), -1)
+            .all(axis=1)
+            .tolist()
             for pattern in (
                 "^$",
                 r"^-?(?:0|[1-9][0-9]{0,17})$",
@@ -72,7 +82,7 @@ class Converter:
             elif is_real and not is_open and self._given["number"] != ",":
                 dtypes[name] = pl.Float64()
                 self.format.decimals[name] = "."
-        return dtypes
+        return dtypes, gap
 
     def convert(self, cells: Cells, kinds: Mapping[str, str | None]) -> pl.DataFrame:
         """Give each text column its kind; where that is None, the kind that its cells show."""
@@ -95,6 +105,8 @@ class Converter:
     def _read(
         self, name: str, raw: pl.Series, kind: str | None, place: Callable[[int], str]
     ) -> _Column | pl.Series:
+        if kind in (None, "category") and needs_no_change(raw, is_guess=kind is None):
+            return raw
         if (raw.str.len_bytes().max() or 0) > MAX_CELL_LENGTH:  # type: ignore[operator]
             for row in (raw.str.len_chars() > MAX_CELL_LENGTH).arg_true():
                 raise too_long(f"{place(row)}, column {name!r}")
