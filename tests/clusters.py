@@ -1,6 +1,8 @@
 """A real cluster for tests: two worker processes of one thread, on loopback."""
 
+import os
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import dask
 from distributed import Client
@@ -18,7 +20,9 @@ _PATIENT = {  # A busy machine must not pass for a dead worker.
 
 @contextmanager
 def two_workers():
+    # Dask leaves its workers' OMP_NUM_THREADS=1 in this process, where later tests would find it.
     with (
+        patch.dict(os.environ),
         dask.config.set(_PATIENT),
         local_cluster(2, 1, memory_limit="2GB") as cluster,
         Client(cluster) as client,

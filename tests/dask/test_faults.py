@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,8 +16,38 @@ import weald
 import weald.dask
 
 
-def growing(dask_worker):
-    return [task.key for task in dask_worker.state.executing if "grow" in str(task.key)]
+@pytest.fixture
+def outcomes(client):
+    """Gives each worker's calls of the ranker and the grower so far: the threads, and how the call ended."""
+
+    def record():
+        from weald.dask import sampled, spread
+
+        def recording(function, threads_at):
+            def call(*given, **options):
+                spread.calls.append(entry := [function.__name__, given[threads_at], "running"])
+                try:
+                    result, entry[2] = function(*given, **options), "done"
+                except InterruptedError:
+                    entry[2] = "stopped"
+                    raise
+                return result
+
+            return call
+
+        spread.calls, spread.originals = [], (spread.rank_table, spread.grow_trees)
+        spread.rank_table = recording(spread.rank_table, 2)
+        sampled.grow_trees = spread.grow_trees = recording(spread.grow_trees, 5)
+
+    def restore():
+        from weald.dask import sampled, spread
+
+        spread.rank_table, spread.grow_trees = spread.originals
+        sampled.grow_trees = spread.grow_trees
+
+    client.run(record)
+    yield lambda: list(client.run(lambda: sys.modules["weald.dask.spread"].calls).values())
+    client.run(restore)
 
 
 def assert_left_clean(client, wait_until):
@@ -56,49 +87,33 @@ def test_a_killed_worker_changes_nothing(client, wait_until, is_lazy, most_rows)
     assert_left_clean(client, wait_until)
 
 
-@pytest.mark.parametrize("most_rows", [None, 150_000])
-def test_ctrl_c_stops_trees_halfway_and_leaves_nothing(client, wait_until, most_rows, request):
+@pytest.mark.parametrize("most_rows", [None, 15_000])
+def test_ctrl_c_stops_trees_halfway_and_leaves_nothing(client, wait_until, outcomes, most_rows, request):
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
-    X = da.random.default_rng(0).random((200_000, 2), chunks=50_000)
-    # With so many cuts, one tree would take far longer than this test waits.
-    estimator = weald.SubspaceForestRegressor(4, n_cuts=10**6, max_samples=1.0)
+    X = da.random.default_rng(0).random((20_000, 2), chunks=5000)
+    estimator = weald.SubspaceForestRegressor(8, n_cuts=10**5, max_samples=1.0)  # Seconds a tree.
 
     def interrupt():
-        wait_until(lambda: all(client.run(growing).values()))
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        try:
+            wait_until(lambda: all(["grow_trees", 1, "running"] in own for own in outcomes()))
+        finally:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
-        pool.submit(interrupt)
+        interrupted = pool.submit(interrupt)
         weald.dask.fit(estimator, X, X[:, 0], client, most_rows)
+    interrupted.result()
     assert_left_clean(client, wait_until)
+    assert all(own[-1] == ["grow_trees", 1, "stopped"] for own in outcomes())
     assert not hasattr(estimator, "model_")
 
 
-def test_a_task_uses_one_thread_and_a_worker_ranks_once(client):
-    def record():
-        from weald.dask import spread
-
-        spread.calls, spread.originals = [], (spread.rank_table, spread.grow_trees)
-        spread.rank_table = lambda *given: (
-            spread.calls.append(("rank", given[2])) or spread.originals[0](*given)
-        )
-        spread.grow_trees = lambda *given, **stop: (
-            spread.calls.append(("grow", given[5])) or spread.originals[1](*given, **stop)
-        )
-
-    def restore():
-        from weald.dask import spread
-
-        spread.rank_table, spread.grow_trees = spread.originals
-        return spread.calls
-
+def test_a_task_uses_one_thread_and_a_worker_ranks_once(client, outcomes):
     X = np.random.default_rng(0).random((50_000, 1))
-    client.run(record)
     weald.dask.fit(weald.RandomForestRegressor(8, max_depth=2, n_jobs=8), X, X[:, 0])
-    calls = client.run(restore).values()
-    assert all(own.count(("rank", 1)) == 1 for own in calls if own)
-    assert sum(own.count(("grow", 1)) for own in calls) == 8
+    assert [own.count(["rank_table", 1, "done"]) for own in outcomes()] == [1, 1]
+    assert sum(own.count(["grow_trees", 1, "done"]) for own in outcomes()) == 8
 
 
 def test_a_local_cluster_listens_on_loopback_alone(client):

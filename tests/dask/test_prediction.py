@@ -13,9 +13,9 @@ FEATURES = ["size", "age", "town", "sold", "garden"]
 
 
 def test_a_frame_gives_frames_with_its_index(client, make_table):
-    table = make_table(600).set_axis(range(1000, 1600))
+    table = make_table(600).assign(row=range(600)).set_axis(range(1000, 1600))
     rows = dd.from_pandas(table[table.columns[::-1]], npartitions=3)
-    rows, kept = rows[rows.index >= 1200], table[200:]  # The first partition is empty.
+    rows, kept = rows[rows.row >= 200], table[200:]  # The first partition is empty.
     classifier = weald.RandomForestClassifier(5).fit(table[FEATURES], table.grade)
     labels, shares = (
         weald.dask.predict(classifier, rows),

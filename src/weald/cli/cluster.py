@@ -16,6 +16,7 @@ from weald.extras import from_extra
 
 with from_extra("dask"):
     import cryptography  # noqa: F401  Dask needs it to make keys.
+    import dask
     from distributed import Client, KilledWorker
     from distributed.deploy.utils import nprocesses_nthreads
 
@@ -48,7 +49,10 @@ def _connected(scheduler: str, threads: int | None) -> Iterator[Client]:
         if scheduler == "local":
             # Workers run whatever they are sent, so keys shut out the machine's other users.
             shape = nprocesses_nthreads(thread_count(threads))
-            with local_cluster(*shape, security=True) as cluster, Client(cluster) as client:
+            patience = dask.config.set(
+                {"distributed.deploy.lost-worker-timeout": "1h"}
+            )  # For a slow restart.
+            with patience, local_cluster(*shape, security=True) as cluster, Client(cluster) as client:
                 yield client
         else:
             with Client(scheduler) as client:

@@ -22,7 +22,8 @@ from weald.tables.files.labels import usual_spellings
 from weald.tables.names import match_names
 from weald.tables.schema import Schema
 
-_HEAD_BYTES = 1  # One block.
+_HEAD_BYTES = 4_000_000
+_NO_TEXT = pl.Series(dtype=pl.String)
 _MOST_REPEATS = 50  # More copies of a value would not change what is inferred from the target.
 
 
@@ -62,15 +63,15 @@ class Folder:
     categorical: list[str]
     # Known once the targets have been counted.
     spellings: dict[str, dict[str, str]] | None = None
-    label_type: Any = None  # None for regression.
+    label_types: tuple[Any, ...] = ()  # Casts that give every file's labels one type. None for regression.
     log_target: bool = False
 
     def tables(self, path: str, names: list[str]) -> Iterator[pl.DataFrame]:
         kinds = {name: self.kinds[name] or "number" for name in names}
         for table in read_batches(path, kinds, self.file_format, self.options):
-            yield pl.DataFrame(list(map(self._as_at_fit, table.iter_columns())))
+            yield pl.DataFrame(list(map(self.as_at_fit, table.iter_columns())))
 
-    def _as_at_fit(self, column: pl.Series) -> pl.Series:
+    def as_at_fit(self, column: pl.Series) -> pl.Series:
         if column.name in self.categorical and column.dtype.is_numeric():
             return column.cast(pl.String)
         changes = (self.spellings or {}).get(column.name)
@@ -82,7 +83,7 @@ class Folder:
             target, weights = plain_target(table[self.roles["target"]]), None
             used = target.is_not_null()
             try:
-                if self.label_type is None and used.any():
+                if not self.label_types and used.any():
                     role = "a log target" if self.log_target else "a regression target"
                     check_numbers(target, used, role, not self.log_target, first_row)
                 if "weight" in self.roles and used.any():
@@ -93,7 +94,7 @@ class Folder:
             if used.any():
                 features = pl.DataFrame([table[name] for name in self.features]).filter(used)
                 target = target.filter(used)
-                for dtype in self.label_type or [pl.Float64]:
+                for dtype in self.label_types or [pl.Float64]:
                     target = target.cast(dtype)
                 yield Chunk(f"{path}, from row {first_row + 1:,}", features, target, weights)
             first_row += table.height
@@ -119,11 +120,9 @@ def read_folder(
     counted = tasks.gather([tasks.submit(_census, shared, path) for path in files], "Counting labels")
     counts = {column: _summed([own.counts[column] for own in counted]) for column in counted[0].counts}
     spellings = {
-        column: usual_spellings(found)
+        column: usual_spellings(found, column)
         for column, found in counts.items()
-        if found["label"].dtype == pl.String
-        and column not in folder.categorical
-        and folder.file_format.separator
+        if found["label"].dtype == pl.String and column not in folder.categorical
     }
     folder = replace(folder, spellings=spellings, log_target=columns.log_target)
 
@@ -131,10 +130,10 @@ def read_folder(
     if not n_rows:
         raise ValueError(f"No file has a row with a value for {name!r}.")
     found = counts[name].head(MAX_CLASSES + 1)
-    repeats = found["count"].clip(upper_bound=_MOST_REPEATS).to_numpy()
-    examples = folder._as_at_fit(
-        found["label"].alias(name).gather(pl.int_range(len(found), eager=True).to_numpy().repeat(repeats))
+    repeated = found.select(
+        pl.col("label").repeat_by(pl.col("count").clip(upper_bound=_MOST_REPEATS)).explode()
     )
+    examples = folder.as_at_fit(repeated.to_series().alias(name))
     is_quantity = len(found) > MAX_CLASSES and examples.dtype.is_numeric()
     many: tuple[Task, str] = "regression", f"the target holds over {MAX_CLASSES:,} distinct numbers"
     task, reason = asked or (many if is_quantity else infer_task(examples))
@@ -144,7 +143,7 @@ def read_folder(
                 f"The target {name!r} has over {MAX_CLASSES:,} classes. Check --target and --task."
             )
         common_type, examples = examples.dtype, as_labels(examples)
-        folder = replace(folder, label_type=(common_type, examples.dtype))
+        folder = replace(folder, label_types=(common_type, examples.dtype))
     shared = tasks.send(folder, "folder")
     partitions = Partitions(Folder.chunks, [(shared, path) for path in files], {})
     return FolderTraining(
@@ -233,14 +232,12 @@ def _agreed(formats: list[FileFormat]) -> FileFormat:
 class _Census(NamedTuple):
     n_rows: int
     n_without: int
-    counts: dict[str, pl.DataFrame]  # The target's values, and the labels of each column read from text.
+    counts: dict[str, pl.DataFrame]  # The target's values, and the labels of each text column.
 
 
 def _census(folder: Folder, path: str) -> _Census:
     name = folder.roles["target"]
-    texts = [
-        name for name in folder.features if folder.kinds[name] == "category" and folder.file_format.separator
-    ]
+    texts = [name for name in folder.features if folder.kinds[name] == "category"]
     parts: dict[str, list[pl.DataFrame]] = {column: [] for column in [name, *texts]}
     n_rows = n_without = 0
     for table in until_cancelled(folder.tables(path, list(parts))):
@@ -248,7 +245,7 @@ def _census(folder: Folder, path: str) -> _Census:
         n_rows, n_without = n_rows + target.count(), n_without + target.null_count()
         parts[name] = [_summed([*parts[name], _counts(target)]).head(MAX_CLASSES + 1)]
         for column in texts:
-            parts[column].append(_counts(table[column].cast(pl.String)))
+            parts[column].append(_counts(table[column] if table[column].dtype == pl.String else _NO_TEXT))
     return _Census(n_rows, n_without, {column: _summed(found) for column, found in parts.items()})
 
 

@@ -15,7 +15,7 @@ from weald.forest.settings import Settings, Targets
 from weald.limits import MAX_ROWS
 
 _USABLE_SHARE = 0.7  # Of its limit. Above this a worker spills to disk, and soon after it pauses.
-_IDLE_BYTES = 200e6  # Python, with Dask, pandas and scikit-learn.
+_IDLE_BYTES = 300e6  # Python with Dask, pandas and scikit-learn, and the buffers of a Parquet reader.
 _RANK_BYTES = 12  # For each cell: its rank, and its entry among the column's distinct values.
 _GROWER_BYTES = 160  # For each row, with 40 more for each target.
 _LEAF_BYTES = 42  # Two nodes, and the leaf's statistics.

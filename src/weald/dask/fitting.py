@@ -97,8 +97,8 @@ class Fit:
         self.tasks.__exit__()
         if error_type is None:
             attributes = vars(self._estimator) | self._original.get_params(deep=False)
-            vars(self._original).clear()
-            vars(self._original).update(attributes)
+            self._original.__dict__.clear()
+            self._original.__dict__.update(attributes)
 
     def in_memory(self, X: Any, y: Any, weights: Any) -> None:
         """The client holds the rows, so it could hold the forest: only the table has to fit a worker."""

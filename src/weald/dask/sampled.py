@@ -153,14 +153,14 @@ def fit_samples(
     note |= {"held_out_rows": len(scores), "held_out_score": float(score) if math.isfinite(score) else None}
 
     for name in OUT_OF_BAG:
-        vars(estimator).pop(name, None)
-    vars(estimator).update(model_=replace(model, notes={"dask": note}))
+        estimator.__dict__.pop(name, None)
+    estimator.__dict__.update(model_=replace(model, notes={"dask": note}))
     if estimator.oob_score:
         starts = np.cumsum([0, *survey.lengths])
         places = np.concatenate(
-            [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out)]
+            [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
         )
-        vars(estimator).update(oob_score_=score, held_out_=own._replace(rows=places))
+        estimator.__dict__.update(oob_score_=score, held_out_=own._replace(rows=places))
     return judge and judge(model, own, held)
 
 

@@ -82,8 +82,8 @@ def fit_partitions(
             advance(size_of[batch.key])
     attributes, verdict, notes = finished.result()
     _repeat(notes)
-    vars(estimator).clear()
-    vars(estimator).update(attributes)
+    estimator.__dict__.clear()
+    estimator.__dict__.update(attributes)
     return verdict
 
 
@@ -91,14 +91,23 @@ def _submit_batches(
     tasks: Tasks, workers: Workers, shared: Future, n_trees: int, n_rows: int
 ) -> tuple[list[Future], list[int]]:
     """Batches shrink towards the end, so that there are few of them and yet all threads finish together."""
-    futures, sizes, first = [], [], 0
-    while first < n_trees:
-        left = n_trees - first
-        sizes.append(
-            min(left, max(left // (6 * sum(workers.threads.values())), _FEWEST_BATCH_ROWS // n_rows, 1))
+    threads = [worker for worker, count in workers.threads.items() for _ in range(count)]
+    futures: list[Future] = []
+    sizes: list[int] = []
+    first = 0
+    while left := n_trees - first:
+        size = min(left, max(left // (6 * len(threads)), _FEWEST_BATCH_ROWS // n_rows, 1))
+        # Dask may leave a worker idle rather than move the table, so each thread's first batch is placed.
+        place = (
+            {"workers": [threads[len(sizes)]], "allow_other_workers": True}
+            if len(sizes) < len(threads)
+            else {}
         )
-        futures.append(tasks.submit(SharedJob.grow, shared, slice(first, first + sizes[-1]), priority=-first))
-        first += sizes[-1]
+        futures.append(
+            tasks.submit(SharedJob.grow, shared, slice(first, first + size), priority=-first, **place)
+        )
+        sizes.append(size)
+        first += size
     return futures, sizes
 
 
@@ -123,7 +132,7 @@ def _finish(
     fitted.n_jobs = worker_threads()
     _, notes = _with_warnings(lambda: fitted._finish(job, [tree for batch in batches for tree in batch]))
     rows = Rows(job.features, job.observed.values.T, job.observed.weights)
-    return vars(fitted), judge and judge(fitted.model_, fitted.held_out_, rows), notes
+    return fitted.__dict__, judge and judge(fitted.model_, fitted.held_out_, rows), notes
 
 
 def _with_warnings(step: Callable[[], Any]) -> tuple[Any, list[Any]]:
