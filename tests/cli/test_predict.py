@@ -1,4 +1,5 @@
 import io
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 import weald
+from weald.cli.console import relayed_messages
 from weald.model.file import load_model, save_model
 from weald.tables.files import reading
 
@@ -103,6 +105,13 @@ def test_a_tree_prints_in_the_users_names(run, refused, sales):
     assert "from 0 to 1" in refused("inspect m --tree 2")
     run(PRICE)
     assert "area" in run("inspect m --tree 0").out
+
+
+def test_a_repeated_message_is_shown_once(capsys):
+    with relayed_messages():
+        for _ in range(3):
+            logging.getLogger("weald").info("Compiling.")
+    assert capsys.readouterr().err == "Compiling.\n"
 
 
 def test_users_text_cannot_steer_a_terminal_or_a_spreadsheet(run):

@@ -61,8 +61,16 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
 
 
 class _Relay(logging.Handler):
+    """Shows each message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        notify(record.getMessage())
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            notify(message)
 
 
 @contextmanager
