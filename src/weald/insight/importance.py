@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from weald.forest.settings import Sampling
 from weald.forest.threads import share_out, thread_count
 from weald.insight.conditions import printable
 from weald.insight.scoring import Scorer
@@ -91,11 +92,12 @@ def permutation_importance(
     # Rows are shuffled within chunks, which are random samples, and the same on any number of threads.
     row_cells = max(model.schema.n_features, len(live) * model.outputs.width * min(n_repeats, MOST_DONORS))
     most_rows = int(np.clip(_CHUNK_CELLS // row_cells, *_CHUNK_ROWS))
-    chunks = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / most_rows))
-    features, n_repeats, sums = compressed(features, "csr"), min(n_repeats, len(chunks[-1]) - 1), {}
+    pools = _pools(model.samplings if bags else (), rows)
+    chunks = [chunk for pool in pools for chunk in np.array_split(pool, math.ceil(len(pool) / most_rows))]
+    features, n_repeats, sums = compressed(features, "csr"), min(n_repeats, min(map(len, chunks)) - 1), {}
 
     def work(indices: Iterator[int]) -> None:
-        shape = len(chunks[0]), len(live), min(n_repeats, MOST_DONORS)
+        shape = max(map(len, chunks)), len(live), min(n_repeats, MOST_DONORS)
         shuffler = Shuffler(model, features, bags, group_of, shape)
         for index in indices:
             sums[index] = _add_up(shuffler, scorer, rows, chunks[index], n_repeats)
@@ -164,6 +166,20 @@ def _read_groups(schema: Schema, groups: Any) -> tuple[tuple[str, ...], np.ndarr
         group_of[columns] = group
     joined = (" + ".join(schema.names[column] for column in columns) for columns in members)
     return tuple(map(str, groups) if isinstance(groups, Mapping) else joined), group_of[schema.sources]
+
+
+def _pools(samplings: tuple[Sampling, ...], rows: np.ndarray) -> list[np.ndarray]:
+    """The places in `rows` that may be each other's donors.
+
+    Where each tree misses just one fold, only rows of the same fold have a tree that saw neither.
+    """
+    for sampling in samplings:
+        if sampling.groups is not None and not sampling.replace and sampling.draws == sampling.groups.max():
+            folds = sampling.groups[rows]
+            pools = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+            if min(map(len, pools)) > MOST_DONORS:
+                return pools
+    return [np.arange(len(rows))]
 
 
 def _drop_unread(model: Model, group_of: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
