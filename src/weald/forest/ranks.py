@@ -185,16 +185,20 @@ def _rank(numbers: np.ndarray) -> Ranking:
 
 
 def _rank_sparse(table: RankedTable, matrix: Any) -> None:
-    """All columns share one list of values, since each has few of its own."""
+    """Ranks all entries at once, then renumbers each column's own, and its zero, to lie close together."""
+    n_columns, every = matrix.shape[1], slice(None)
+    starts, lengths = matrix.indptr[:-1].astype(np.int64), np.diff(matrix.indptr).astype(np.int64)
     job = _rank(np.append(matrix.data[: matrix.nnz], 0.0).astype(np.float64, copy=False)[None])
-    ranks, n_values = job.get("ranks")[0], job.get("n_values")[0]
-    every, starts, lengths = (
-        slice(None),
-        matrix.indptr[:-1].astype(np.int64),
-        np.diff(matrix.indptr).astype(np.int64),
-    )
-    table.store_ranks(every, ranks, n_values - 1, starts, lengths)
-    table.point(every, "values", job.get("values"), 0, n_values)
+    shared, n_shared = job.get("ranks")[0], int(job.get("n_values")[0])
+    bases = np.arange(n_columns) * n_shared
+    keys = np.append(np.repeat(bases, lengths) + shared[:-1], bases + shared[-1])
+    distinct, places = np.unique(keys, return_inverse=True)
+    firsts = distinct.searchsorted(bases)
+    n_values = np.diff(firsts, append=len(distinct))
+    ranks = places[: matrix.nnz] - np.repeat(firsts, lengths)
+    table.store_ranks(every, ranks, n_values.max() - 1, starts, lengths)
+    table.point(every, "values", job.get("values")[distinct % n_shared], firsts, n_values)
     table.point(every, "rows", np.ascontiguousarray(matrix.indices, np.int32), starts, lengths)
-    table.columns["has_gaps"], table.columns["zero_rank"] = job.get("has_gaps")[0], ranks[-1]
+    table.columns["has_gaps"] = job.get("has_gaps")[0] & (distinct[firsts] == bases)
+    table.columns["zero_rank"] = places[matrix.nnz :] - firsts
     table.sparse = True

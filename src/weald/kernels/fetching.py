@@ -48,3 +48,17 @@ def load_nodes(_: Any, nodes: Any, doubled: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [numbers, lefts, tests])
 
     return types.Tuple([FLOATS, INTS, INTS])(nodes, doubled), emit
+
+
+@primitive
+def prefetch(_: Any, span: Any, offset: Any) -> Any:
+    """Start loading the cache line so many bytes into a span. Past its end, this does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = builder.gep(builder.extract_value(arguments[0], 0), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [place, I32(0), I32(3), I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64), emit

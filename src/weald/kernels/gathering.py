@@ -1,5 +1,6 @@
 """Fetches one column's ranks for a node's rows."""
 
+from weald.kernels.fetching import prefetch
 from weald.kernels.lanes import (
     LANES,
     WIDE,
@@ -153,6 +154,11 @@ def _pick_listed(g: Grower, column: Column) -> int:
     """Put the node's rows that a sparse column lists in `picked`, and their ranks in the ranker's `order`."""
     listed, picked, ranks, positions = column.rows, g.picked, g.ranker.order, g.positions
     count = 0
+    prefetch(column.ranks, 0)  # Columns come in random order, so each of their parts misses the cache.
+    for line in range(4):
+        prefetch(listed, 64 * line)
+    for offset in range(0, min(8 * len(column.values), 512) if g.whole.size > _FEW_SPARSE_ROWS else 0, 64):
+        prefetch(column.values, offset)
     if _is_long(g, column):
         for j in range(g.whole.size):
             entry = last_at_most(listed, 0, len(listed), g.rows[j])
