@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from weald.kernels import native
+
 SCRIPT = """
 import logging, sys
 import numpy as np
@@ -73,3 +75,11 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     cache = tmp_path / "file" / "cache" if os.access(tmp_path, os.W_OK) else tmp_path
     assert compiled_for_the_right_answer(start(cache))
     assert os.listdir(tmp_path) == ["file"]
+
+
+def test_code_from_sources_that_changed_meanwhile_is_neither_run_nor_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("WEALD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(native, "_source_digest", lambda module: b"of an older release")
+    with pytest.raises(RuntimeError, match="changed on disk"):
+        native._compile(["shapes.add_up"], 1)
+    assert os.listdir(tmp_path) == []

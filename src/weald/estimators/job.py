@@ -7,8 +7,10 @@ import numpy as np
 from weald.forest.growth import grow_trees
 from weald.forest.ranks import rank_table
 from weald.forest.settings import Sampling, Settings, Targets
+from weald.forest.steps import steps_of
 from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
+from weald.kernels.native import foresee
 from weald.model.outputs import Link, Outputs
 from weald.progress import progress_bar
 from weald.tables.features import Features
@@ -33,6 +35,8 @@ class Job:
         if not len(self.seeds):
             return []
         threads = thread_count(n_jobs)
+        sparse, has_levels = not isinstance(self.features, list | np.ndarray), self.schema.level_counts.any()
+        foresee(*steps_of(self.settings, self.targets, sparse, has_levels).values(), "routing.route")
         table = rank_table(self.features, self.schema.level_counts, threads)
         with progress_bar("Growing trees", len(self.seeds), shown=show_progress) as advance:
             return grow_trees(table, self.targets, self.settings, self.sampling, self.seeds, threads, advance)

@@ -11,6 +11,7 @@ import numpy as np
 from weald.forest.memory import side_by_side
 from weald.forest.ranks import SPARE_BYTES, RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
+from weald.forest.steps import has_class_planes, steps_of
 from weald.kernels.layouts import growing
 from weald.kernels.layouts.growing import BATCH, MOST_BINS, MOST_MARKED, PADDING
 from weald.kernels.layouts.trees import Node
@@ -20,18 +21,6 @@ from weald.kernels.structs import address_of
 _STRIP_FRACTION = 1.5 * 2.0**52
 _CANDIDATE_CELLS = 2**19
 _CACHE_BYTES = 2**20
-
-# The kernels that sum up a node and score its candidates, by criterion and whether planes are classes.
-_STEPS = {
-    ("squared_error", False): ("summaries.values", "criteria.squared_error"),
-    ("poisson", False): ("summaries.counts", "criteria.poisson"),
-    ("absolute_error", False): ("medians.summarise", "criteria.absolute_error"),
-    ("deviations", False): ("summaries.deviations", "criteria.deviations"),
-    ("gini", True): ("summaries.classes", "criteria.gini"),
-    ("gini", False): ("summaries.values", "criteria.squared_error"),
-    ("entropy", True): ("summaries.class_entropy", "criteria.entropy"),
-    ("entropy", False): ("summaries.one_hot_entropy", "criteria.one_hot_entropy"),
-}
 
 
 def _ints(length: int) -> np.ndarray:
@@ -50,9 +39,7 @@ class Plan:
         self, table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling, threads: int
     ) -> None:
         self.table, self.settings, self.sampling, self.width = table, settings, sampling, targets.width
-        # Gini's impurity of two classes is twice the variance of 0 and 1, which is quicker to reckon.
-        self.as_numbers = targets.n_classes == (2,) and settings.criterion == "gini"
-        self.by_class = len(targets.n_classes) == 1 and not self.as_numbers
+        self.by_class = has_class_planes(targets, settings.criterion)
         self.by_medians = settings.criterion == "absolute_error"
         self.keep_splits = self.by_medians or bool(settings.max_leaves) or any(settings.directions or ())
         self.size = min(table.n_rows, sampling.most_rows)
@@ -65,18 +52,13 @@ class Plan:
             2 ** min(settings.max_depth or 31, 31),
         )
         self.columns = self._columns()
-        self.shared = self._kernels(threads) | self._targets(targets) | self._weights(targets)
+        self.shared = self._kernels(targets, threads) | self._targets(targets) | self._weights(targets)
         self.shared |= self._limits()
 
-    def _kernels(self, threads: int) -> dict[str, Any]:
-        settings = self.settings
-        search = "search.drawn" if settings.random_cuts or settings.grid_cuts else "search.best"
-        names = {"search": search + "_medians" * self.by_medians + "_sparse" * self.table.sparse}
-        names["summarise"], names["pick"] = _STEPS[settings.criterion, self.by_class]
-        if len(self.categorical):
-            names["order_levels"] = "levels.order_levels"
-        prepare(["growing.grow_trees", *names.values()], threads)
-        return {step: kernel(name) for step, name in names.items()}
+    def _kernels(self, targets: Targets, threads: int) -> dict[str, Any]:
+        steps = steps_of(self.settings, targets, self.table.sparse, bool(len(self.categorical)))
+        prepare(list(steps.values()), threads)
+        return {step: kernel(name) for step, name in steps.items() if step != "grow"}
 
     def _columns(self) -> np.ndarray:
         columns = self.table.columns.copy()
@@ -95,7 +77,7 @@ class Plan:
             fields["balance_labels"] = np.ascontiguousarray(values, np.int32)
         if self.by_class:
             fields["row_order"] = np.argsort(values[0].astype(np.uint16), kind="stable").astype(np.int32)
-        elif self.as_numbers:
+        elif len(targets.n_classes) == 1:
             impurity_unit = 2.0
         elif targets.n_classes:
             pairs = zip(values, targets.n_classes, strict=True)

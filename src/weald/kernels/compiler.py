@@ -1,5 +1,6 @@
-"""Turns kernels into self-contained object code. `native` runs this as a program."""
+"""Turns kernels into self-contained object code. `native` runs this as a program, and feeds it their names."""
 
+import gc
 import importlib
 import sys
 
@@ -7,7 +8,7 @@ import llvmlite.binding as llvm
 from numba import cfunc, types
 
 from weald.kernels.lowering import FLAGS, StructType
-from weald.kernels.native import target_machine
+from weald.kernels.native import cache_path, target_machine
 
 
 def object_code(name: str) -> bytes:
@@ -38,5 +39,6 @@ def object_code(name: str) -> bytes:
 
 
 if __name__ == "__main__":
-    for kernel_name in sys.argv[1:]:
-        print(object_code(kernel_name).hex())
+    gc.set_threshold(200_000)  # Numba makes millions of objects, and frequent collections slow it by a tenth.
+    for kernel_name in map(str.strip, sys.stdin):
+        print(kernel_name, cache_path(kernel_name).name, object_code(kernel_name).hex(), flush=True)

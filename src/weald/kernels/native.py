@@ -12,9 +12,11 @@ import re
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -25,6 +27,7 @@ from weald.kernels.structs import Struct
 _FOLDER = Path(__file__).parent
 _IMPORT = re.compile(rb"^from weald\.kernels\.([\w.]+) import", re.MULTILINE)
 _DIGEST_BYTES = 32
+_MOST_COMPILERS = 4  # Each takes a few hundred megabytes.
 
 
 class Native:
@@ -42,6 +45,7 @@ class Native:
 
 
 _loaded: dict[str, Native] = {}
+_foreseen: dict[str, None] = {}
 _loading = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -56,14 +60,19 @@ def kernel(name: str) -> Native:
     return _loaded[name]
 
 
+def foresee(*names: str) -> None:
+    """Name kernels that will soon be needed, so that all are compiled side by side if any has to be."""
+    _foreseen.update(dict.fromkeys(names))
+
+
 def prepare(names: list[str], processes: int = 1) -> None:
-    """Load several kernels, compiling side by side those that the cache lacks."""
+    """Load several kernels, compiling those that the cache lacks."""
     with _loading:
         codes = {name: _read_cached(name) for name in names if name not in _loaded}
-        missing = [name for name, code in codes.items() if not code]
-        if missing:
+        if not all(codes.values()):
             logging.getLogger("weald").info("Compiling kernels for this machine. This happens once.")
-            codes |= _compile(missing, processes)
+            codes = {name: _read_cached(name) for name in list(_foreseen) if name not in _loaded} | codes
+            codes |= _compile([name for name, code in codes.items() if not code], processes)
         for name, code in codes.items():
             _loaded[name] = Native(name, code)
 
@@ -91,7 +100,7 @@ def _source_digest(module: str) -> bytes:
     return hashlib.sha256(source + b"".join(imported)).digest()
 
 
-def _cache_path(name: str) -> Path:
+def cache_path(name: str) -> Path:
     build = (llvmlite.__version__, sys.platform, _processor(), os.environ.get("NUMBA_BOUNDSCHECK"))
     sources = _source_digest(name.rpartition(".")[0]) + _source_digest("compiler")
     digest = hashlib.sha256(repr(build).encode() + sources).hexdigest()[:20]
@@ -104,7 +113,7 @@ def _checksum(path: Path, code: bytes) -> bytes:
 
 def _read_cached(name: str) -> bytes:
     """The cached code, or nothing if it is absent or damaged."""
-    path = _cache_path(name)
+    path = cache_path(name)
     with suppress(OSError):
         content = path.read_bytes()
         if content[:_DIGEST_BYTES] == _checksum(path, content[_DIGEST_BYTES:]):
@@ -112,36 +121,46 @@ def _read_cached(name: str) -> bytes:
     return b""
 
 
-def _compile(names: list[str], processes: int) -> dict[str, bytes]:
-    """Compile in other processes, which keeps Numba's settings, and its memory, out of this one."""
-    shares = [names[first::processes] for first in range(min(processes, len(names)))]
+def _start_compiler() -> "subprocess.Popen[str]":
     # Numba only translates. Its optimiser would go over each helper again for every caller.
     settings = {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-    compilers = [
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "weald.kernels.compiler", *share],
-            env=os.environ | settings,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-        for share in shares
-    ]
-    codes: dict[str, bytes] = {}
-    try:
-        for share, compiler in zip(shares, compilers, strict=True):
-            output, errors = compiler.communicate()
-            if compiler.returncode:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "weald.kernels.compiler"],
+        env=os.environ | settings,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+
+
+def _ask(compiler: Any, name: str) -> bytes:
+    print(name, file=compiler.stdin, flush=True)
+    other_output = []
+    for line in compiler.stdout:
+        if line.startswith(f"{name} "):
+            _, file_name, code = line.split()
+            if file_name != cache_path(name).name:
                 raise RuntimeError(
-                    f"Could not compile {', '.join(share)}:\n{errors.decode(errors='replace')}"
+                    "weald was changed on disk while this program was running. Start it again."
                 )
-            lines = output.decode().splitlines()[-len(share) :]
-            codes.update(zip(share, map(bytes.fromhex, lines), strict=True))
-    finally:
+            return bytes.fromhex(code)
+        other_output.append(line)
+    raise RuntimeError(f"Could not compile {name}:\n{''.join(other_output)}")
+
+
+def _compile(names: list[str], processes: int) -> dict[str, bytes]:
+    """Compile in other processes, which keeps Numba's settings, and its memory, out of this one."""
+    waiting, n_compilers = iter(names), min(processes, len(names), _MOST_COMPILERS)
+    with ThreadPoolExecutor(n_compilers) as pool, ExitStack() as running:
+        compilers = [running.enter_context(_start_compiler()) for _ in range(n_compilers)]
         for compiler in compilers:
-            compiler.kill()
+            running.callback(compiler.kill)
+        shares = pool.map(lambda compiler: {name: _ask(compiler, name) for name in waiting}, compilers)
+        codes = {name: code for share in shares for name, code in share.items()}
     for name, code in codes.items():
-        path = _cache_path(name)
+        path = cache_path(name)
         with suppress(OSError):  # Without a writable cache, each process compiles for itself.
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(_checksum(path, code) + code)  # A reader refuses a half-written file.
