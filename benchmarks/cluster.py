@@ -112,8 +112,8 @@ def beyond_memory(folder: Path) -> None:
     print(f"| Workers killed | {len(set(before.values()) - set(after.values()))} |")
 
 
-def received(dask_worker) -> int:
-    return dask_worker.transfer_incoming_bytes_total
+def bytes_sent(dask_worker) -> int:
+    return dask_worker.transfer_outgoing_bytes_total
 
 
 def growth(folder: Path) -> None:
@@ -129,9 +129,11 @@ def growth(folder: Path) -> None:
             for n_files, rows_per_tree, n_trees in [(2, 1000, 2), *own]:
                 rows = dd.read_parquet(list(map(str, write_files(folder, n_files))))
                 model = weald.RandomForestRegressor(n_trees, min_samples_leaf=5, random_state=0)
-                idle, sent = max(map(reset_peak_memory, pids)), sum(client.run(received).values())
-                seconds = timed(partial(weald.dask.fit, model, rows[FEATURES], rows.y, client, rows_per_tree))[0]
-                peak, sent = max(map(peak_memory, pids)) - idle, sum(client.run(received).values()) - sent
+                idle, sent = max(map(reset_peak_memory, pids)), sum(client.run(bytes_sent).values())
+                seconds = timed(
+                    partial(weald.dask.fit, model, rows[FEATURES], rows.y, client, rows_per_tree)
+                )[0]
+                peak, sent = max(map(peak_memory, pids)) - idle, sum(client.run(bytes_sent).values()) - sent
                 if n_files > 2:  # The first fit only loads the Parquet reader.
                     shape = f"{n_files * FILE_ROWS:,} | {rows_per_tree:,} | {n_trees} | {count}"
                     print(f"| {shape} | {seconds:.1f} s | {peak / 1e6:.0f} MB | {sent / 1e6:.0f} MB |")

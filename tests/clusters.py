@@ -14,7 +14,6 @@ _PATIENT = {  # A busy machine must not pass for a dead worker.
     "distributed.deploy.lost-worker-timeout": "1h",
     "distributed.comm.timeouts.connect": "600s",
     "distributed.comm.timeouts.tcp": "600s",
-    "distributed.worker.profile.enabled": False,
 }
 
 

@@ -95,7 +95,9 @@ def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any
             )
         else:
             rows = X.rechunk({1: -1})
-            shape: dict[str, Any] = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], *empty.shape[1:])}
+            shape: dict[str, Any] = (
+                {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], *empty.shape[1:])}
+            )
             shape |= {"new_axis": 2} if empty.ndim == 3 else {}
             collections.append(
                 rows.map_blocks(partial(_for_array, answer, empty), shared, meta=empty, **shape)

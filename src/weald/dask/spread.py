@@ -96,7 +96,7 @@ def _submit_batches(
     sizes: list[int] = []
     first = 0
     while left := n_trees - first:
-        size = min(left, max(left // (6 * len(threads)), _FEWEST_BATCH_ROWS // n_rows, 1))
+        size = min(left, max(left // (4 * len(threads)), _FEWEST_BATCH_ROWS // n_rows, 1))
         # Dask may leave a worker idle rather than move the table, so each thread's first batch is placed.
         place = (
             {"workers": [threads[len(sizes)]], "allow_other_workers": True}
