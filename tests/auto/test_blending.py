@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
-from weald.auto.blending import fit_blend, honest_scores
+from weald.auto.blending import cross_fitted_scores, fit_blend
 from weald.auto.rows import Rows
 from weald.forest.settings import Targets
 from weald.model.calibration import Logistic
@@ -47,4 +47,4 @@ def test_a_blend_of_few_rows_does_not_score_itself(n_classes):
     )
     blend = fit_blend(stack, rows, rows.weights, False)
     chance = rows.loss(np.zeros((60, 1)))
-    assert rows.loss(blend.scores(stack)) < chance < rows.loss(honest_scores(blend, stack, rows, False))
+    assert rows.loss(blend.scores(stack)) < chance < rows.loss(cross_fitted_scores(stack, rows, False))

@@ -9,8 +9,6 @@ from weald.auto.losses import constant_score, row_losses
 from weald.auto.rows import Rows
 from weald.model.calibration import Logistic
 
-_FEW_ROWS = 3000  # Below this, a blend flatters the rows that it was fitted to.
-
 
 class Blend(NamedTuple):
     weights: np.ndarray  # Never negative: held-out scores of noise run against the truth.
@@ -68,11 +66,10 @@ def _least_log_loss(
     return Blend(found, point[n_terms:] - found @ means)
 
 
-def honest_scores(blend: Blend, stack: np.ndarray, rows: Rows, is_mean: bool) -> np.ndarray:
-    """The blend's scores. If the rows are few, each fold's come from a blend fitted to the others."""
-    scores = blend.scores(stack)
-    if rows.n_units < _FEW_ROWS and rows.n_folds > 1:
-        for fold in range(rows.n_folds):
-            held = rows.folds == fold
-            scores[held] = fit_blend(stack, rows, rows.weights * ~held, is_mean).scores(stack[:, held])
+def cross_fitted_scores(stack: np.ndarray, rows: Rows, is_mean: bool) -> np.ndarray:
+    """Each fold's scores, from a blend that was fitted to the other folds."""
+    scores = np.empty_like(stack[0])
+    for fold, held in enumerate(rows.held):
+        blend = fit_blend(stack, rows, rows.weights * (rows.folds != fold), is_mean)
+        scores[held] = blend.scores(stack[:, held])
     return scores

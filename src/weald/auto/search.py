@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.auto.blending import Blend, fit_blend, fit_intercept, honest_scores
+from weald.auto.blending import Blend, cross_fitted_scores, fit_blend, fit_intercept
 from weald.auto.boosting import Boosting
 from weald.auto.ridge import Ridge
 from weald.auto.rows import Rows
@@ -18,6 +18,7 @@ from weald.auto.trial import Trial
 _LEAST_GAIN = 0.002  # The share of the loss that a term must remove.
 _MOST_RESIDUAL_CLASSES = 4  # A forest on residuals sums every class for every row, so more would be slow.
 _MOST_SCORES = 2**25  # Rows times classes. Further terms keep several copies of them.
+_FEW_ROWS = 3000  # Below this, choosing and weighing terms flatters the rows that it was done on.
 _SEARCH_SHARE = 0.45  # Of a time limit, when a refit on more rows must follow.
 
 
@@ -52,13 +53,11 @@ def search(rows: Rows, latest: np.ndarray | None, time_limit: float | None) -> O
         whole = Trial(rows)
         for term in weights:
             final[term] = term.recipe.fit(whole, term.base and final[term.base])
+    scores, intercept = mix.blend.scores(_stack(mix.terms)), mix.blend.intercept
     if latest is not None and rows.are_classes:
         scores, intercept = _recalibrated(mix, trial, final, rows, latest)
-    else:
-        scores, intercept = (
-            honest_scores(mix.blend, _stack(mix.terms), trial.judged, latest is not None),
-            mix.blend.intercept,
-        )
+    elif trial.judged.n_units < _FEW_ROWS and trial.judged.n_folds > 1:
+        scores = cross_fitted_scores(_stack(tried), trial.judged, is_mean=latest is not None)
     intercept = intercept + sum(weight * final[term].offset for term, weight in weights.items())
     losses = {term: _mixed(trial, [term]).loss for term in tried}
     return Outcome(screened, losses, weights, final, intercept, scores, trial.cut_short)
