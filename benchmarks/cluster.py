@@ -117,7 +117,7 @@ def bytes_sent(dask_worker) -> int:
 
 
 def growth(folder: Path) -> None:
-    print("| Rows | Rows a tree | Trees | Workers | Fit | Worker's peak above idle | Between workers |")
+    print("| Rows | Rows a tree | Trees | Workers | Fit | Worker's peak above idle | Sent by workers |")
     print("|---|---|---|---|---|---|---|")
     cases = {
         1: [(20, 50_000, 20)],
