@@ -106,7 +106,10 @@ class Benchmark:
             if self.index[table]["rows"] >= SMALL_ROWS
         }
         worst = sorted(logs, key=lambda table: -np.abs(logs[table]).mean())[:3]
-        groups = {f"{len(logs)} tables": np.ravel([*logs.values()])} | {name: logs[name] for name in worst}
+        groups = {f"{len(logs)} tables": np.ravel([*logs.values()])}
+        if others := [log for table, log in logs.items() if table != worst[0]]:
+            groups[f"The same without {worst[0]}"] = np.ravel(others)
+        groups |= {name: logs[name] for name in worst}
         yield markdown_table(
             ["Log of reported over fresh error", "Mean absolute", "Mean", "Median absolute"],
             (
