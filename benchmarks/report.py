@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from statistics import geometric_mean
 
 from benchmarks.contestants import CONTESTANTS, REFERENCE
-from benchmarks.results import Trials, speedup
+from benchmarks.results import Trials, fastest_peer, speedup
 from benchmarks.workloads import WORKLOADS
 
 LARGE_ROWS = 100_000
@@ -87,6 +87,44 @@ def full_table(results: dict[str, Trials]) -> str:
     return markdown_table(["Workload", "Library", *(heading for heading, _ in COLUMNS.values())], rows)
 
 
+def _against_fastest(trials: Trials, measure: str) -> list[str]:
+    rival, unit = fastest_peer(trials, measure), COLUMNS[measure][1]
+    if not (rival and measure in trials.get("weald", {})):
+        return ["", "", ""]
+    ours, theirs = trials["weald"][measure] / unit, rival[measure] / unit
+    return [f"{ours:.3g}", f"{theirs:.3g} {rival['library']}", f"**{theirs / ours:.1f}**"]
+
+
+def overview(results: dict[str, Trials]) -> str:
+    """A row for each workload: weald beside whichever peer is fastest there."""
+    rows = []
+    for name, trials in results.items():
+        size = "{rows:,} x {columns:,} x {n_estimators}".format(**next(iter(trials.values())))
+        others = [speedup(trials, "predict_proba"), speedup(trials, "fit", exact=True)]
+        ratios = [_to_reference(trials, "error"), _to_reference(trials, "memory")]
+        rows.append(
+            [
+                name + " *" * (WORKLOADS[name].group == "held out"),
+                size,
+                *_against_fastest(trials, "fit"),
+                *_against_fastest(trials, "predict"),
+                *(f"{ratio:.1f}" if ratio else "" for ratio in others),
+                *(f"{ratio:.2f}" if ratio else "" for ratio in ratios),
+            ]
+        )
+    headings = [
+        "Workload",
+        "Rows x columns x trees",
+        "Fit (s)",
+        "Peer",
+        "Ratio",
+        "Predict (ms)",
+        "Peer",
+        "Ratio",
+    ]
+    return markdown_table([*headings, "Proba ratio", "Exact fit ratio", "Error", "Memory"], rows)
+
+
 def conditions(results: dict[str, Trials]) -> str:
     everything = [trial for trials in results.values() for trial in trials.values()]
     machines = sorted({"{n_jobs} threads of {processor}".format(**trial) for trial in everything})
@@ -105,5 +143,5 @@ def failures(results: dict[str, Trials]) -> str:
 
 
 def markdown_report(results: dict[str, Trials]) -> str:
-    parts = [full_table(results), summary(results), failures(results), conditions(results)]
+    parts = [full_table(results), overview(results), summary(results), failures(results), conditions(results)]
     return "\n\n".join(filter(None, parts)) + "\n"

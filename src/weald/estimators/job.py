@@ -35,7 +35,10 @@ class Job:
         if not len(self.seeds):
             return []
         threads = thread_count(n_jobs)
-        sparse, has_levels = not isinstance(self.features, list | np.ndarray), self.schema.level_counts.any()
+        sparse, has_levels = (
+            not isinstance(self.features, list | np.ndarray),
+            bool(self.schema.level_counts.any()),
+        )
         foresee(*steps_of(self.settings, self.targets, sparse, has_levels).values(), "routing.route")
         table = rank_table(self.features, self.schema.level_counts, threads)
         with progress_bar("Growing trees", len(self.seeds), shown=show_progress) as advance:

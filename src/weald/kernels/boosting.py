@@ -6,9 +6,10 @@ rows pass through the tree, and each leaf takes one damped Newton step on the ro
 
 import math
 
+from weald.kernels.across import count_true, total
 from weald.kernels.fetching import load_each
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, count_true, counting_from, load, splat, store, total
+from weald.kernels.lanes import LANES, counting_from, load, splat, store
 from weald.kernels.layouts.boosting import MEAN_DRAWN_WEIGHT, Chain
 from weald.kernels.layouts.growing import Column
 from weald.kernels.layouts.trees import Node

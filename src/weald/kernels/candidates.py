@@ -2,19 +2,9 @@
 
 import numpy as np
 
+from weald.kernels.across import fold_pairs, twice_each
 from weald.kernels.histograms import add_bins, add_scattered, make_room
-from weald.kernels.lanes import (
-    LANES,
-    Lanes,
-    counting_from,
-    fold_pairs,
-    load,
-    load_wide,
-    splat,
-    store,
-    twice_each,
-    where,
-)
+from weald.kernels.lanes import LANES, Lanes, counting_from, load, load_wide, splat, store, where
 from weald.kernels.layouts.growing import COARSE, GAPS_RIGHT, Column, Grower, Sample
 from weald.kernels.lowering import inlined
 from weald.kernels.randomness import advanced, fraction

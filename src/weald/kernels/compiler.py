@@ -1,4 +1,4 @@
-"""Turns kernels into self-contained object code. `native` runs this as a program, and feeds it their names."""
+"""Turns kernels into self-contained object code. `native` runs this as a program fed with names."""
 
 import gc
 import importlib

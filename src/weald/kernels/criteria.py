@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from weald.kernels.across import lane, largest, smallest
 from weald.kernels.lanes import (
     LANES,
     Lanes,
     counting_from,
     greater,
-    lane,
-    largest,
     load,
-    smallest,
     splat,
     split_exponent,
     square_root,

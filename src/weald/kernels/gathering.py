@@ -1,17 +1,8 @@
 """Fetches one column's ranks for a node's rows."""
 
+from weald.kernels.across import largest, smallest
 from weald.kernels.fetching import prefetch
-from weald.kernels.lanes import (
-    LANES,
-    WIDE,
-    greater,
-    largest,
-    lesser,
-    load_wide,
-    smallest,
-    store,
-    where,
-)
+from weald.kernels.lanes import LANES, WIDE, greater, lesser, load_wide, store, where
 from weald.kernels.layouts.growing import Column, Grower, Sample
 from weald.kernels.lowering import compiled, inlined, read_four
 from weald.kernels.sorting import last_at_most

@@ -1,18 +1,7 @@
 """Adds many cuts of one column to the candidates at once, by running totals over a histogram."""
 
-from weald.kernels.lanes import (
-    LANES,
-    WIDE,
-    counting_from,
-    fold_pairs,
-    load,
-    load_pair,
-    load_wide,
-    separate,
-    splat,
-    store,
-    total_before,
-)
+from weald.kernels.across import fold_pairs, separate, total_before
+from weald.kernels.lanes import LANES, WIDE, counting_from, load, load_pair, load_wide, splat, store
 from weald.kernels.layouts.growing import BATCH, Grower, Run, Sample
 from weald.kernels.lowering import compiled, inlined, run
 from weald.kernels.sorting import renumber, sort_numbered

@@ -4,19 +4,9 @@ A row keeps to its own path until a donor's value first sends it the other way. 
 for all the groups and donors, and only what lies beyond each such node is walked again, as a trip.
 """
 
+from weald.kernels.across import count_true, lane
 from weald.kernels.fetching import load_each, load_nodes
-from weald.kernels.lanes import (
-    LANES,
-    count_true,
-    counting_from,
-    greater,
-    halved,
-    lane,
-    load,
-    splat,
-    store,
-    where,
-)
+from weald.kernels.lanes import LANES, counting_from, greater, halved, load, splat, store, where
 from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
 from weald.kernels.layouts.trees import Node
 from weald.kernels.lowering import compiled, inlined

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from weald.kernels.across import count_true
 from weald.kernels.fetching import load_each, load_nodes
-from weald.kernels.lanes import LANES, count_true, counting_from, greater, halved, load, store, where
+from weald.kernels.lanes import LANES, counting_from, greater, halved, load, store, where
 from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
 from weald.kernels.lowering import compiled, inlined
 from weald.kernels.packing import store_packed

@@ -7,8 +7,9 @@ range into the other of two lists, left rows first and each side in its old orde
     list 1   b e | a c d      the children's own splits write back into list 0
 """
 
+from weald.kernels.across import count_true
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, count_true, load, store
+from weald.kernels.lanes import LANES, load, store
 from weald.kernels.layouts.growing import ROW_MARK, Grower
 from weald.kernels.lowering import compiled, inlined, write_rank
 from weald.kernels.packing import store_packed

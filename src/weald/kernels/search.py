@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from weald.kernels.across import count_true
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
 from weald.kernels.gathering import (
     gather_dense,
@@ -11,7 +12,7 @@ from weald.kernels.gathering import (
     replace_rank,
     take_part,
 )
-from weald.kernels.lanes import LANES, count_true, counting_from, load
+from weald.kernels.lanes import LANES, counting_from, load
 from weald.kernels.layouts.growing import ASPECT_BITS, COARSE, GAPS_LEFT, GAPS_RIGHT, Column, Grower, Sample
 from weald.kernels.lowering import compiled, float_of, inlined, run
 from weald.kernels.medians import propose_best as propose_best_medians
