@@ -122,6 +122,6 @@ def test_categories_coded_differently_in_each_partition_match_by_value(client):
     parts = [
         pd.DataFrame({"code": pd.Categorical(codes * 20), "y": codes * 20}) for codes in ([7, 9], [3, 7])
     ]
-    rows = dd.from_map(parts.__getitem__, range(2))
+    rows = dd.from_map(lambda index: parts[index], range(2))
     model = weald.dask.fit(weald.RandomForestRegressor(3, bootstrap=False), rows[["code"]], rows.y)
     assert model.predict(pd.DataFrame({"code": [3, 7, 9]})).tolist() == [3, 7, 9]

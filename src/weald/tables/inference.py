@@ -220,5 +220,5 @@ def empty_features(features: Features) -> np.ndarray:
         return np.array([is_empty(numbers) for numbers in features])
     if not isinstance(features, np.ndarray) or features.dtype.kind != "f":
         return np.zeros(features.shape[1], dtype=bool)
-    empty = np.isnan(features[:64]).all(axis=0)
+    empty = np.asarray(np.isnan(features[:64]).all(axis=0))
     return np.isnan(np.fmax.reduce(features, axis=0)) if empty.any() else empty

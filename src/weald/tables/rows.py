@@ -28,7 +28,7 @@ class RowEncoder:
         matrix = np.empty((len(rows), self.n_features))
         offset = 0
         for cells in rows:
-            self.pack_into(matrix, offset, *self._features_of(cells))
+            self.pack_into(matrix.data, offset, *self._features_of(cells))
             offset += 8 * self.n_features
         return matrix
 

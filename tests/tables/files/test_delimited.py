@@ -37,7 +37,7 @@ SAVED_AS = {
     "quotes after spaces": CLEAN.replace(",Oslo", ', "Oslo"'),
     "loose accents": CLEAN.replace("ü", "u\u0308"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
 }
 
@@ -97,7 +97,7 @@ def test_an_unnamed_index_column_does_not_hide_the_header(saved):
         ('a,b\n"x\ny",1\n\nz,2\nz,3\nz,oops\n', "line 7, column 'b': 'oops'"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: 'Total' starts a row of totals"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "--encoding"),
         ("a,b\n1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 2.*over the limit"),
         ("a,b\n" + "1,x\n" * 99 + "1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 101.*over the limit"),
@@ -115,7 +115,9 @@ def test_a_clean_file_on_standard_input_needs_no_heavy_library():
         "import sys; from weald.tables.files import read_table; print(read_table('-').rows(), "
         "{'chardet', 'clevercsv', 'pandas', 'pyarrow', 'numba', 'sklearn'} & set(sys.modules))"
     )
-    output = subprocess.check_output([sys.executable, "-c", script], input=gzip.compress(b"a,b\n1,x\n"))
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], input=gzip.compress(b"a,b\n1,x\n", mtime=0)
+    )
     assert output.strip() == b"[(1, 'x')] set()"
 
 
@@ -129,6 +131,7 @@ def test_a_code_page_is_recognised_and_announced(saved, caplog, encoding, towns)
     assert f"as in '{towns[0]}'. If that is wrong, give --encoding" in caplog.text
 
 
-def test_a_wide_file_is_read_in_larger_blocks(saved, small_blocks):
-    table = pl.DataFrame({f"c{i}": [i, None, 0.5] if i % 2 else [1, 2, 3] for i in range(4100)}, strict=False)
+def test_a_wide_file_is_read_in_larger_blocks(saved, small_blocks, monkeypatch):
+    monkeypatch.setattr("weald.tables.files.delimited._COLUMNS_PER_BLOCK", 4)
+    table = pl.DataFrame({f"c{i}": [i, None, 0.5] if i % 2 else [1, 2, 3] for i in range(41)}, strict=False)
     assert read_table(saved(table.write_csv())).equals(table)

@@ -61,11 +61,7 @@ class Converter:
             return {}, ""
         gap = next((word for word in _USUAL_GAPS if (cells == word).any()), "")
         blank, whole, real, thousands = (
-            cells.str.contains(f"^(?:{re.escape(gap)})?$|{pattern}")
-            .to_numpy()
-            .reshape(len(head), -1)
-            .all(axis=1)
-            .tolist()
+            cells.str.contains(f"^(?:{re.escape(gap)})?$|{pattern}").reshape((len(head), -1)).arr.all()
             for pattern in (
                 "^$",
                 r"^-?(?:0|[1-9][0-9]{0,17})$",
