@@ -3,7 +3,7 @@
 from typing import Any
 
 from weald.kernels.across import count_true
-from weald.kernels.fetching import load_each, load_nodes
+from weald.kernels.fetching import load_each, load_nodes, prefetch
 from weald.kernels.lanes import LANES, counting_from, greater, halved, load, store, where
 from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
 from weald.kernels.lowering import compiled, inlined
@@ -11,6 +11,7 @@ from weald.kernels.packing import store_packed
 from weald.kernels.structs import Floats, Span
 
 _LEVELS_AT_A_TIME = 3
+_NODE_BYTES, _LINE_BYTES = Node.dtype.itemsize, 64
 
 
 @inlined
@@ -33,10 +34,17 @@ def _go_down_a_level(walk: Walk, nodes: Span[Node], cells: Any, n_moving: int) -
         store(at, place, left + left)
         store(tests, place, test)
         store(offsets, place, load(rows, place) * row_step + greater(halved(test) - 1, 0) * feature_step)
+    coming, fetched = walk.coming, walk.n_fetched
+    next_nodes, next_values = coming.nodes, coming.values
+    node_bytes, value_bytes = _NODE_BYTES * len(next_nodes), 8 * len(next_values)
     for place in range(0, n_moving, LANES):
+        prefetch(next_nodes, min(fetched, node_bytes))
+        prefetch(next_values, min(fetched, value_bytes))
+        fetched += _LINE_BYTES
         test, left = load(tests, place), load(at, place)
         stays = (test == 0) | goes_left(load(numbers, place), test, load_each(cells, offsets[place:]))
         store(at, place, where(stays, left, left + 2))
+    walk.n_fetched = fetched
 
 
 @inlined
@@ -138,7 +146,7 @@ def route(walk: Walk) -> None:
     n_trees = len(walk.trees)
     read_levels(walk)
     for index in range(n_trees):
-        tree = walk.trees[index]
+        tree, walk.coming, walk.n_fetched = walk.trees[index], walk.trees[min(index + 1, n_trees - 1)], 0
         for first in range(0, walk.n_rows, BLOCK):
             size = min(BLOCK, walk.n_rows - first)
             rank_levels(walk, tree, first, size)

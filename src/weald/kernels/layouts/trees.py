@@ -52,6 +52,8 @@ class Walk(Struct):
     sums: Floats  # Optional result: leaf values added over the trees.
     votes: Ints  # With bags: how many trees each row went through.
     leaves: Ints  # Optional result: rows by trees.
+    coming: TreeView  # The next tree, which is fetched into the cache meanwhile.
+    n_fetched: int  # Bytes.
     # A block's rows on their way: twice the index of each one's node, and what that node holds.
     rows: Ints
     at: Ints
