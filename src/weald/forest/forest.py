@@ -139,7 +139,8 @@ class Forest:
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
         in_place = in_place and not len(self.level_tables) and Window.fits(features)
-        tile_bytes = min(max(2 * self.trees[0].nodes.nbytes, _TILE_BYTES[0]), _TILE_BYTES[1])
+        tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
+        tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
         most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
