@@ -33,6 +33,11 @@ class Settings:
     directions: tuple[int, ...] | None = None  # Per feature: 1 rising, -1 falling, 0 free.
     balance_bags: bool = False  # Give the classes equal weight within each bag.
 
+    @property
+    def draws_cuts(self) -> bool:
+        """Whether cuts lie at random or on a grid, and not midway between values."""
+        return self.random_cuts or self.grid_cuts > 0
+
 
 @dataclass(frozen=True)
 class Targets:

@@ -22,7 +22,7 @@ def has_class_planes(targets: Targets, criterion: str) -> bool:
 
 def steps_of(settings: Settings, targets: Targets, sparse: bool, has_levels: bool) -> dict[str, str]:
     """The kernel for each of the grower's steps, and the grower. The slowest to compile come first."""
-    search = "search.drawn" if settings.random_cuts or settings.grid_cuts else "search.best"
+    search = "search.drawn" if settings.draws_cuts else "search.best"
     search += "_medians" * (settings.criterion == "absolute_error") + "_sparse" * sparse
     steps = {"search": search, "grow": "growing.grow_trees"}
     steps["summarise"], steps["pick"] = _STEPS[

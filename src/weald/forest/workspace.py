@@ -85,10 +85,8 @@ class Plan:
         else:
             # Dividing by a power of two loses nothing, and keeps squares within range.
             unit = math.ldexp(0.5, math.frexp(max(values.max(), -values.min()))[1])
-            values, impurity_unit = (
-                values / unit,
-                unit if criterion in ("poisson", "absolute_error") else unit * unit,
-            )
+            values = values / unit
+            impurity_unit = unit if criterion in ("poisson", "absolute_error") else unit * unit
         if self.by_medians:
             values = np.vstack([values, np.argsort(np.argsort(values, axis=1), axis=1)])
         return fields | {
@@ -135,7 +133,7 @@ class Plan:
             "tree_features": tree_features,
             "max_bins": min(settings.max_bins or 0, capacity),
             "grid_cuts": settings.grid_cuts,
-            "midpoints": not (settings.random_cuts or settings.grid_cuts),
+            "midpoints": not settings.draws_cuts,
             "attempts": settings.attempts,
             "monotonic": any(settings.directions or ()),
             "keep_splits": self.keep_splits,
