@@ -7,18 +7,18 @@ averaged, and their folds tell which rounds to keep.
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from weald.auto.chain import Chain, Style
 from weald.auto.losses import constant_score
 from weald.auto.rows import Rows
 from weald.auto.screening import bytes_of
 from weald.auto.terms import Term
 from weald.auto.trial import Trial
+from weald.forest.boosting import BoostingChain, Style
 from weald.forest.forest import Forest
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out
@@ -37,7 +37,7 @@ _MOST_BYTES = 2**27
 
 
 class _Chains(NamedTuple):
-    chains: list[Chain]
+    chains: list[BoostingChain]
     styles: tuple[Style, ...]  # Of each batch so far.
     own: np.ndarray
     judged: np.ndarray
@@ -77,7 +77,8 @@ class Boosting:
 
 def _unstarted(rows: Rows) -> _Chains:
     starts = [_first_score(rows, fold) for fold in range(rows.n_folds)]
-    chains = [Chain.starting_at(start, rows, fold) for fold, start in enumerate(starts)]
+    without = (replace(rows.targets, weights=rows.weights * (rows.folds != k)) for k in range(rows.n_folds))
+    chains = [BoostingChain.starting_at(s, rows.table, own) for s, own in zip(starts, without, strict=True)]
     return _Chains(chains, (), np.empty(0), np.mean(starts, axis=0), np.inf)
 
 
@@ -130,8 +131,9 @@ def _extended(state: _Chains, style: Style, trial: Trial) -> _Chains:
 
     def extend(folds: Iterator[int]) -> None:
         for fold in folds:
-            chains[fold] = chains[fold].extended(style, _BATCH_ROUNDS, stop)
-            own[rows.held[fold]] = chains[fold].held_scores()
+            seed = rows.seeds(f"chain {fold} {len(chains[fold].trees)}", 1)
+            chains[fold] = chains[fold].extended(style, _BATCH_ROUNDS, seed, stop)
+            own[rows.held[fold]] = chains[fold].scores(rows.held[fold])
             if rows.progress:
                 rows.progress(_BATCH_ROUNDS)
 

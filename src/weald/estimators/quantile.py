@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from weald.estimators.plain import PlainRegressor
+from weald.forest.leaf_rows import place_rows
 from weald.forest.settings import Targets
-from weald.model.leaf_rows import place_rows
 from weald.model.model import Model
 from weald.model.outputs import Outputs
 from weald.tables.features import Features

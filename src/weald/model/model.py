@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from weald.forest.forest import Forest
+from weald.forest.leaf_rows import LeafRows
 from weald.forest.settings import Sampling
-from weald.model.leaf_rows import LeafRows
 from weald.model.lineage import Lineage
 from weald.model.linear import Linear
 from weald.model.outputs import Identity, Link, Outputs

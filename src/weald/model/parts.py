@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from weald.forest.forest import Forest
+from weald.forest.leaf_rows import LeafRows
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES
 from weald.model.archive import Damaged, Writer
 from weald.model.calibration import Logistic
-from weald.model.leaf_rows import LeafRows
 from weald.model.lineage_packing import read_lineage
 from weald.model.linear import Linear
 from weald.model.model import Model

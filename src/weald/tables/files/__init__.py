@@ -1,6 +1,6 @@
 """Files as people save them, to typed polars frames and back."""
 
-from weald.tables.files.options import FileFormat, ReadOptions
+from weald.tables.file_format import FileFormat, ReadOptions
 from weald.tables.files.reading import read_batches, read_for_fit, read_table
 from weald.tables.files.writing import write_table
 

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from weald.limits import MAX_CELL_LENGTH, MAX_ROW_BYTES
+from weald.tables.file_format import SEPARATORS
 from weald.tables.files.layout import (
     HEADER_SEARCH_ROWS,
     Cells,
@@ -22,7 +23,6 @@ from weald.tables.files.layout import (
     too_long,
     without_empty_rows,
 )
-from weald.tables.files.options import SEPARATORS
 from weald.tables.files.source import Decoding, Source
 
 _BINARY_SAMPLE = 64  # bytes

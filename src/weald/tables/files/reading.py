@@ -10,10 +10,10 @@ import polars as pl
 
 from weald.atomic import FilePath
 from weald.tables.cells import fold
+from weald.tables.file_format import FileFormat, ReadOptions
 from weald.tables.files.delimited import DelimitedFile, Plain
 from weald.tables.files.labels import merge_spellings
 from weald.tables.files.layout import UNNAMED, Cells, check_width, refuse_totals, without_empty_rows
-from weald.tables.files.options import FileFormat, ReadOptions
 from weald.tables.files.source import Decoding, Source, open_source
 from weald.tables.files.typed import Sheet, columnar_parts
 from weald.tables.files.values import MAY_BE_NUMBERS, SAMPLE_ROWS, Converter

@@ -10,11 +10,11 @@ import polars as pl
 
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, show
+from weald.tables.file_format import DECIMAL_MARKS, FileFormat, ReadOptions
 from weald.tables.files.dates import looks_like_date, parse_dates, parse_iso_dates
 from weald.tables.files.labels import merge_spellings, needs_no_change, tidy_levels
 from weald.tables.files.layout import Cells, too_long
 from weald.tables.files.numbers import COULD_BE_THOUSANDS, commonest_unit, parse_numbers, without_unit
-from weald.tables.files.options import DECIMAL_MARKS, FileFormat, ReadOptions
 from weald.tables.inference import STRAY_SHARE
 
 SAMPLE_ROWS = 1000

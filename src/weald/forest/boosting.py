@@ -1,4 +1,4 @@
-"""One chain of boosting rounds, which never sees one fold."""
+"""Gradient boosting on the one grower."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.auto.rows import Rows
+from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.tree import Tree, narrowed
 from weald.forest.workspace import Plan
@@ -15,7 +15,6 @@ from weald.kernels.layouts import boosting as layouts
 from weald.kernels.layouts.boosting import CLASS_LANES, MEAN_DRAWN_WEIGHT
 from weald.kernels.layouts.growing import PADDING
 from weald.kernels.native import kernel
-from weald.model.calibration import Logistic
 
 _DRAWN_SHARE = 0.4
 _FEWEST_DRAWS = 200
@@ -36,34 +35,41 @@ class Style(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
-    rows: Rows
-    fold: int
-    estimates: np.ndarray  # Of every row, as the kernel keeps them.
+class BoostingChain:
+    """Rounds of trees, each fitted to the gradient that the earlier ones left.
+
+    A row of weight 0 is never learned from, but is scored like any other, so it serves as held out.
+    """
+
+    table: RankedTable
+    targets: Targets  # With weights. Classes are boosted under log loss, and numbers under squared error.
+    estimates: np.ndarray  # Of every row, as the kernel keeps them: numbers, odds or probabilities.
     trees: tuple[Tree, ...] = ()
 
     @classmethod
-    def starting_at(cls, scores: np.ndarray, rows: Rows, fold: int) -> "Chain":
-        width = rows.targets.width
-        estimates = np.zeros((len(rows), 1 if width == 1 else -(-width // CLASS_LANES) * CLASS_LANES))
-        if rows.are_classes:
-            scores = np.exp(scores) if width == 1 else Logistic()(scores)
+    def starting_at(cls, scores: np.ndarray, table: RankedTable, targets: Targets) -> "BoostingChain":
+        width = targets.width
+        estimates = np.zeros((table.n_rows, 1 if width == 1 else -(-width // CLASS_LANES) * CLASS_LANES))
+        if targets.n_classes:
+            scores = np.exp(scores if width == 1 else scores - scores.max())
+            scores = scores if width == 1 else scores / scores.sum()
         estimates[:, :width] = scores
-        return cls(rows, fold, estimates)
+        return cls(table, targets, estimates)
 
-    def held_scores(self) -> np.ndarray:
-        """Of the fold's rows."""
-        estimates = self.estimates[self.rows.held[self.fold], : self.rows.targets.width]
-        if not self.rows.are_classes:
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The start plus every round, for some rows of the table: (rows, width)."""
+        estimates = self.estimates[rows, : self.targets.width]
+        if not self.targets.n_classes:
             return estimates
         scores = np.log(estimates)
         return scores if scores.shape[1] == 1 else scores - scores.mean(axis=1, keepdims=True)
 
-    def extended(self, style: Style, count: int, stop: np.ndarray) -> "Chain":
-        """With so many more rounds. Setting `stop` abandons them."""
-        rows, width, stride = self.rows, self.rows.targets.width, self.estimates.shape[1]
-        random = np.random.default_rng(rows.seeds(f"chain {self.fold} {len(self.trees)}", 1))
-        plan, weights = _plan(rows, style), rows.weights * (rows.folds != self.fold)
+    def extended(self, style: Style, count: int, seed: np.ndarray, stop: np.ndarray) -> "BoostingChain":
+        """With `count` more rounds. Setting `stop` abandons them."""
+        table, width, stride = self.table, self.targets.width, self.estimates.shape[1]
+        random, are_classes = np.random.default_rng(seed), bool(self.targets.n_classes)
+        plan, weights = _plan(table, style), self.targets.weights
+        assert weights is not None
         grower, results, most_leaves = plan.new_grower(), plan.new_results(count), count * plan.most_leaves
         grower.set(stop=stop, **results)
         leaves: dict[str, np.ndarray] = {
@@ -75,24 +81,24 @@ class Chain:
             grower=grower,
             grow=kernel("growing.grow_trees"),
             seeds=random.bit_generator.random_raw(count),
-            are_classes=rows.are_classes,
+            are_classes=are_classes,
             width=width,
             stride=stride,
             rate=style.rate,
-            damping=style.damping / (4 if rows.are_classes else 1),
-            longest_step=_LONGEST_STEP if rows.are_classes else np.inf,
+            damping=style.damping / (4 if are_classes else 1),
+            longest_step=_LONGEST_STEP if are_classes else np.inf,
             draws=max(_DRAWN_SHARE * np.count_nonzero(weights), _FEWEST_DRAWS),
-            columns=rows.table.columns,
-            first_levels=_first_levels(rows.level_counts),
-            truth=np.ascontiguousarray(rows.targets.values[0], np.float64),
+            columns=table.columns,
+            first_levels=_first_levels(table.level_counts),
+            truth=np.ascontiguousarray(self.targets.values[0], np.float64),
             weights=weights,
             estimates=self.estimates.copy(),
-            slopes=np.empty(len(rows)),
-            curvatures=np.empty(len(rows)),
+            slopes=np.empty(table.n_rows),
+            curvatures=np.empty(table.n_rows),
             mixtures=random.normal(size=(count, stride)),
-            **{name: np.empty(len(rows) + PADDING, np.int32) for name in ("rows", "spare_rows", "ranks")},
+            **{name: np.empty(table.n_rows + PADDING, np.int32) for name in ("rows", "spare_rows", "ranks")},
             ranges=np.empty(4 * plan.most_leaves, np.int32),
-            column_ranks=np.zeros(len(rows) * rows.table.sparse, np.int32),
+            column_ranks=np.zeros(table.n_rows * table.sparse, np.int32),
             sums=np.zeros(3 * stride),
             **leaves,
         )
@@ -109,8 +115,8 @@ def _first_levels(level_counts: np.ndarray) -> np.ndarray:
     return np.where(lengths, lengths.cumsum() - lengths, -1).astype(np.int32)
 
 
-def _plan(rows: Rows, style: Style) -> Plan:
-    n_features = len(rows.level_counts)
+def _plan(table: RankedTable, style: Style) -> Plan:
+    n_features = len(table.level_counts)
     settings = Settings(
         max_features=math.ceil(style.feature_share * min(n_features, 7 * math.sqrt(n_features))),
         max_depth=style.depth,
@@ -119,8 +125,8 @@ def _plan(rows: Rows, style: Style) -> Plan:
         max_bins=None if style.random_cuts else _BINS,
     )
     # Each round overwrites these. The weights are a bound on what their mean will be.
-    targets = Targets(np.ones((1, len(rows))), weights=np.full(len(rows), 3.0 * MEAN_DRAWN_WEIGHT + 1))
-    return Plan(rows.table, targets, settings, Sampling(len(rows)), rows.threads)
+    targets = Targets(np.ones((1, table.n_rows)), weights=np.full(table.n_rows, 3.0 * MEAN_DRAWN_WEIGHT + 1))
+    return Plan(table, targets, settings, Sampling(table.n_rows), 1)
 
 
 def _trees_of(
