@@ -12,7 +12,7 @@ from weald.tables.files import read_table
 ROWS = 1_000_000
 
 
-def make_table(n_reals, n_wholes, n_towns, with_gaps_and_dates=False):
+def make_table(n_reals, n_wholes, n_towns, with_missing_and_dates=False):
     random = np.random.default_rng(0)
     towns = pl.Series(["Zürich", "Lyon", "São Paulo", "Leeds", "Washington, DC", "Oslo"])
     table = pl.DataFrame(
@@ -21,7 +21,7 @@ def make_table(n_reals, n_wholes, n_towns, with_gaps_and_dates=False):
         | {f"whole{i}": random.integers(0, 5000, ROWS) for i in range(n_wholes)}
         | {f"town{i}": towns.gather(random.integers(0, len(towns), ROWS)) for i in range(n_towns)}
     )
-    if not with_gaps_and_dates:
+    if not with_missing_and_dates:
         return table
     return table.with_columns(
         pl.when(pl.col("whole0") > 500).then(pl.col("real0", "real1")), day=pl.col("whole0").cast(pl.Date)
@@ -41,7 +41,7 @@ def make_wide_table():
 TABLES = {
     "1 million rows, 15 columns of numbers": lambda: make_table(10, 4, 0),
     "1 million rows, 11 of numbers and 4 of text": lambda: make_table(6, 4, 4),
-    "Those, with gaps and a date column": lambda: make_table(6, 4, 4, with_gaps_and_dates=True),
+    "Those, with missing values and a date column": lambda: make_table(6, 4, 4, with_missing_and_dates=True),
     "130 rows, 12,626 columns of numbers": make_wide_table,
 }
 

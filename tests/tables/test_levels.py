@@ -78,7 +78,7 @@ def test_numeric_levels_are_coded_in_order(step, dtype):
     assert np.array_equal(features[0], np.unique(draws, return_inverse=True)[1])
 
 
-def test_ids_past_2_to_the_53_are_distinct_levels_even_beside_gaps():
+def test_ids_past_2_to_the_53_are_distinct_levels_even_beside_missing_cells():
     cells = [2**60, 2**60 + 1, None]
     for X in (pl.DataFrame({"c": cells}), pd.DataFrame({"c": pd.array(cells)})):
         assert Schema.learn(X, ["c"])[1][0].tolist() == [0, 1, 2]

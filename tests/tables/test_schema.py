@@ -113,7 +113,7 @@ def test_long_numeric_columns_are_not_copied():
     assert np.shares_memory(Schema.learn(frame)[1][1], frame["b"].to_numpy())
 
 
-def test_masked_cells_are_gaps():
+def test_masked_cells_are_missing():
     _, features = Schema.learn(np.ma.masked_equal([[1, -9], [2, 3]], -9))
     np.testing.assert_array_equal(dense(features), [[1, NAN], [2, 3]])
 
@@ -121,7 +121,7 @@ def test_masked_cells_are_gaps():
 @pytest.mark.parametrize(
     "dtype", [pl.Null, pl.String, pl.Float64, pl.Int8, pl.Boolean, pl.Date, pl.Categorical]
 )
-def test_a_null_column_of_any_type_is_gaps(dtype):
+def test_a_null_column_of_any_type_is_missing(dtype):
     schema, _ = Schema.learn(CELLS)
     blank = pl.DataFrame({name: pl.Series([None] * 12, dtype=dtype) for name in CELLS})
     for X in (blank, blank.to_pandas(), blank.to_arrow()):
@@ -236,7 +236,7 @@ def test_a_damaged_schema_is_refused_or_is_a_valid_one():
     saved = Schema.learn(CELLS)[0].to_json()
     refused = 0
     for *parents, key in places_in(saved):
-        for wrong in (None, -1, 3, 10**30, 0.5, NAN, True, "", "a", "../x", [], [[]], {}, {"a": 1}):
+        for wrong in (None, -1, 3, 2**100, 0.5, NAN, True, "", "a", "../x", [], [[]], {}, {"a": 1}):
             holder = damaged = copy.deepcopy(saved)
             for parent in parents:
                 holder = holder[parent]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from weald.tables.features import column_of
-from weald.tables.frames.table import open_table
+from weald.tables.frames.opening import open_table
 from weald.tables.schema import Column, Schema
 
 LATEST_SHARE = 0.2

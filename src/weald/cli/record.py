@@ -7,6 +7,7 @@ from typing import Any
 from weald.insight.metrics import TITLES, Assessment
 from weald.model.model import Model
 from weald.tables.files import FileFormat
+from weald.validation import Entry
 
 _KEY = "cli"
 
@@ -88,5 +89,5 @@ _READERS: dict[str, Any] = {
     "importances": _named_numbers,
     "leaks": _named_numbers,
     "errors": _assessments,
-    "file_format": FileFormat.from_json,
+    "file_format": lambda saved: Entry(saved, "file_format").read(FileFormat),
 }

@@ -13,7 +13,7 @@ from weald.cli.options import option, split_list
 from weald.cli.targets import Task, as_labels, check_numbers, infer_task, plain_target
 from weald.tables.cells import fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
-from weald.tables.files.dates import parse_iso_dates
+from weald.tables.files.written_dates import parse_iso_dates
 from weald.tables.names import match_names
 
 _Name = str | None

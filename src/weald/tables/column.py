@@ -1,16 +1,27 @@
 """One learned column, and how it turns values into features."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from struct import Struct
 from typing import Any, Literal
 
 import numpy as np
 
-from weald.tables.cells import number_of, seconds_of_ticks, show
-from weald.tables.dates import CALENDAR_PARTS, ELAPSED, parts_of, seconds_of, wall_seconds
+from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
+from weald.tables.cells import MISSING_TEXT, number_of, seconds_of_ticks, show
+from weald.tables.dates import (
+    CALENDAR_PARTS,
+    ELAPSED,
+    parts_of,
+    parts_of_one,
+    seconds_of,
+    wall_seconds,
+    zone_named,
+)
 from weald.tables.levels import Level, LevelCodes, level_of
 from weald.tables.values import Coded, Instants, Values, factorize
+from weald.validation import Entry
 
 Kind = Literal["number", "boolean", "category", "date"]
 
@@ -20,7 +31,8 @@ _EXPECTED = {
     "category": "text, a number or a date",
     "date": "a date or ISO 8601 text such as 2024-01-31",
 }
-_CONVERTED_BY_NUMPY = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
+_PACKED_AS_THEY_ARE = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
+_CONVERTED_BY_NUMPY = {*_PACKED_AS_THEY_ARE, np.bool_, type(None)}
 UNREADABLE = (ValueError, TypeError, ArithmeticError)
 
 
@@ -38,6 +50,29 @@ class Column:
     time_zone: str | None = None
     empty: bool = False
 
+    def to_json(self) -> dict[str, Any]:
+        """A category or date column. A date's parts are those that are not constant."""
+        if self.kind == "category":
+            return {"kind": "category", "levels": list(self.levels)}
+        return {"kind": "date", "time_zone": self.time_zone, "constant_parts": dict(self.constant_parts)}
+
+    @classmethod
+    def from_json(cls, name: str, entry: Entry) -> "Column":
+        """The inverse of `to_json`. The entry also holds the column's position."""
+        if entry["kind"].choice(("category", "date")) == "date":
+            entry.allow_only(("position", "kind", "time_zone", "constant_parts"))
+            entry["constant_parts"].allow_only(CALENDAR_PARTS)
+            zone_named(zone := entry["time_zone"].read(str | None))
+            return date_column(name, zone, entry["constant_parts"].read(dict[str, float]))
+        entry.allow_only(("position", "kind", "levels"))
+        levels = entry["levels"].of_type(list)
+        entry.require(0 < len(levels) <= MAX_LEVELS, "has no levels, or too many")
+        texts = replace(entry["levels"], value=levels[:-1] if levels[-1] is None else levels).read(list[str])
+        entry.require(max(map(len, texts), default=0) <= MAX_CELL_LENGTH, "has a level that is too long")
+        entry.require(list(map(str.strip, texts)) == texts, "has a padded level")
+        entry.require(len(set(texts) - MISSING_TEXT) == len(texts), "has a repeated level")
+        return cls(name, "category", tuple(levels), empty=not texts)
+
     @cached_property
     def codes(self) -> LevelCodes:
         """The lookup from cell to level code."""
@@ -50,8 +85,8 @@ class Column:
             return self.codes.code_of
         if self.kind == "date":
             return partial(seconds_of, zone=self.time_zone)
-        if self.empty:
-            return _gap
+        if self.empty:  # No tree reads the column, so any cell is accepted.
+            return lambda cell: np.nan
         return partial(number_of, boolean=self.kind == "boolean")
 
     def encode(self, values: Values) -> list[np.ndarray]:
@@ -112,11 +147,6 @@ class Column:
                 ) from None
 
 
-def _gap(cell: Any) -> float:
-    """A column that was empty at fit has no type to hold a cell to, and no tree reads it."""
-    return np.nan
-
-
 def date_column(name: str, time_zone: str | None, constants: dict[str, float]) -> Column:
     """A date column that keeps every part but the constant ones."""
     return Column(
@@ -126,3 +156,38 @@ def date_column(name: str, time_zone: str | None, constants: dict[str, float]) -
         constant_parts=tuple((part, constants[part]) for part in CALENDAR_PARTS if part in constants),
         time_zone=time_zone,
     )
+
+
+class RowEncoder:
+    """Encodes a few rows cell by cell, where NumPy's cost per column would outweigh the work."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        indexed = list(enumerate(columns))
+        self.readers = [column.read_cell for column in columns]
+        self.numbers = [index for index, column in indexed if column.kind in ("number", "boolean")]
+        self.categories = [(index, column.codes.exact) for index, column in indexed if column.levels]
+        # Last first, so that expanding one date moves none that is still to come.
+        self.dates = [(index, column.parts) for index, column in reversed(indexed) if column.parts]
+        self.n_features = sum(len(column.parts) or 1 for column in columns)
+        self.pack_into = Struct(f"{self.n_features}d").pack_into
+
+    def encode(self, rows: Sequence[Sequence[Any]]) -> np.ndarray:
+        """Rows of cells in the schema's order, as a float64 matrix. Errors do not name the cell."""
+        matrix = np.empty((len(rows), self.n_features))
+        offset = 0
+        for cells in rows:
+            self.pack_into(matrix.data, offset, *self._features_of(cells))
+            offset += 8 * self.n_features
+        return matrix
+
+    def _features_of(self, cells: Sequence[Any]) -> list[Any]:
+        values, readers = list(cells), self.readers
+        for index in self.numbers:
+            if type(values[index]) not in _PACKED_AS_THEY_ARE:
+                values[index] = readers[index](values[index])
+        for index, exact in self.categories:
+            code = exact.get(values[index])
+            values[index] = readers[index](values[index]) if code is None else code
+        for index, parts in self.dates:
+            values[index : index + 1] = parts_of_one(readers[index](values[index]), parts)
+        return values

@@ -32,10 +32,10 @@ def calendar_of(days: Any) -> tuple[Any, Any, Any]:
 
 
 def parts_of(seconds: np.ndarray) -> dict[str, np.ndarray]:
-    """Every part of an array of wall-clock seconds, with NaN for its gaps."""
-    gaps = np.isnan(seconds)
+    """Every part of an array of wall-clock seconds, with NaN where they are missing."""
+    missing = np.isnan(seconds)
     days = np.floor(seconds / DAY)
-    whole_days = np.where(gaps, np.nan_to_num(np.fmin.reduce(days)), days).astype(np.int64)
+    whole_days = np.where(missing, np.nan_to_num(np.fmin.reduce(days)), days).astype(np.int64)
     first, last = whole_days.min(), whole_days.max()
     if last - first < len(days):  # Fewer days than rows: work each day out once.
         offsets = whole_days - first
@@ -43,7 +43,7 @@ def parts_of(seconds: np.ndarray) -> dict[str, np.ndarray]:
     else:
         calendar = [part.astype(np.float32) for part in calendar_of(whole_days)]
     for part in calendar:
-        part[gaps] = np.nan
+        part[missing] = np.nan
     return {ELAPSED: seconds, **dict(zip(CALENDAR_PARTS, [*calendar, seconds - days * DAY], strict=True))}
 
 

@@ -1,7 +1,6 @@
 """What the user says about a file, and what a fit remembers about it."""
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 SEPARATORS = (",", ";", "\t", "|")
 DECIMAL_MARKS = (".", ",")
@@ -43,34 +42,15 @@ class FileFormat:
     units: dict[str, str] = field(default_factory=dict)
     code_page: str | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, record: Any) -> "FileFormat":
-        """The inverse of `to_json`. Raises ValueError for anything that it could not have written."""
-        if not (
-            isinstance(record, dict)
-            and record.keys() == {entry.name for entry in fields(cls)}
-            and isinstance(record["separator"], str | None)
-            and _maps_to_text(record["decimals"], DECIMAL_MARKS)
-            and _maps_to_text(record["date_orders"], DATE_ORDERS)
-            and _maps_to_text(record["units"])
-            and _is_encoding(record["code_page"])
-        ):
+    def __post_init__(self) -> None:
+        is_known = {*self.decimals.values()} <= {*DECIMAL_MARKS} and _is_encoding(self.code_page)
+        if not is_known or not {*self.date_orders.values()} <= {*DATE_ORDERS}:
             raise ValueError("The saved file format is damaged. Fit the model again.")
-        return cls(**record)
 
 
-def _is_encoding(name: Any) -> bool:
+def _is_encoding(name: str | None) -> bool:
     try:
         "".encode("utf-8" if name is None else name)
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, ValueError):
         return False
     return True
-
-
-def _maps_to_text(mapping: Any, allowed: tuple[str, ...] | None = None) -> bool:
-    return isinstance(mapping, dict) and all(
-        isinstance(value, str) and (allowed is None or value in allowed) for value in mapping.values()
-    )

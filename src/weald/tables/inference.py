@@ -97,7 +97,7 @@ def _kind_of_values(values: Values) -> Kind:
 
 def _kind_of_cells(cells: list[Any], values: Values) -> Kind:
     kinds = set(map(kind_of, set(map(type, cells)))) - {None}
-    if len(kinds) > 1:  # Gaps come as floats, text and dates, and say nothing about the kind.
+    if len(kinds) > 1:  # Missing cells come as floats, text and dates, and say nothing about the kind.
         kinds = set(map(kind_of, {type(cell) for cell in cells if not is_missing(cell)}))
     if kinds == {"boolean"}:
         return "boolean"

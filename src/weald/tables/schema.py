@@ -9,20 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.limits import MAX_COLUMNS, MAX_ROWS
-from weald.tables.column import UNREADABLE, Column
+from weald.tables.column import UNREADABLE, Column, RowEncoder
 from weald.tables.features import Features, column_of
-from weald.tables.frames.table import Table, open_table
+from weald.tables.frames.opening import open_table
+from weald.tables.frames.table import Table
 from weald.tables.inference import empty_features, learn_column, merge_columns, survey_numbers
 from weald.tables.names import categorical_positions, match_names, refuse_duplicates
-from weald.tables.rows import RowEncoder
-from weald.tables.schema_json import (
-    column_from_json,
-    column_to_json,
-    is_list_of,
-    positions_from_json,
-    require,
-)
 from weald.tables.values import objects
+from weald.validation import Entry
 
 __all__ = ["Column", "Schema", "Surprises"]
 
@@ -107,7 +101,7 @@ class Schema:
         table = open_table(X)
         _check_shape(table.shape)
         positions = self._positions_in(table)
-        if plain and positions is None and (numbers := table.numbers()) is not None:
+        if plain and positions is None and (numbers := table.numbers_to_encode()) is not None:
             return numbers
         if table.shape[0] <= FEW_ROWS:
             rows = table.rows()
@@ -220,34 +214,28 @@ class Schema:
             "names": None if self._names is None else list(self._names),
             "booleans": np.flatnonzero(self._booleans).tolist(),
             "empty": np.flatnonzero(self._empty).tolist(),
-            "columns": [column_to_json(index, column) for index, column in self._coded.items()],
+            "columns": [{"position": index} | column.to_json() for index, column in self._coded.items()],
         }
 
     @classmethod
     def from_json(cls, saved: Any) -> "Schema":
         """The inverse of `to_json`. ValueError if anything is out of place."""
-        fields = {"n_columns", "names", "booleans", "empty", "columns"}
-        require(type(saved) is dict and saved.keys() == fields, "it has the wrong fields")
-        n_columns, names, entries = saved["n_columns"], saved["names"], saved["columns"]
-        require(type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "its column count is out of range")
-        if names is not None:
-            valid = is_list_of(names, str) and len(names) == len(set(names)) == n_columns
-            require(valid, "it does not have one name per column")
-            names = list(names)
+        entry = Entry(saved, "schema")
+        entry.allow_only(("n_columns", "names", "booleans", "empty", "columns"))
+        n_columns, names = entry["n_columns"].whole(1, MAX_COLUMNS), entry["names"].read(list[str] | None)
+        entry.require(names is None or len(names) == len(set(names)) == n_columns, "lacks a column's name")
         booleans, empty = np.zeros((2, n_columns), dtype=bool)
-        booleans[positions_from_json(saved["booleans"], n_columns)] = True
-        empty[positions_from_json(saved["empty"], n_columns)] = True
-        require(is_list_of(entries, dict), "its columns are not a list")
-        positions = positions_from_json([entry.get("position") for entry in entries], n_columns).tolist()
-        coded = {
-            index: column_from_json(_name_at(names, index), entry)
-            for index, entry in zip(positions, entries, strict=True)
-        }
-        overlap = len(coded) < len(entries) or booleans[positions].any() or (booleans & empty).any()
-        require(not overlap, "a column has two kinds")
-        require(
-            all(column.empty == empty[index] for index, column in coded.items()), "an empty column is not"
-        )
+        for mask, part in (booleans, entry["booleans"]), (empty, entry["empty"]):
+            positions = part.read(list[int])
+            part.require(all(0 <= position < n_columns for position in positions), "is out of range")
+            mask[positions] = True
+        entry.require(not (booleans & empty).any(), "has a column of two kinds")
+        coded: dict[int, Column] = {}
+        for item in entry["columns"].items():
+            index = item["position"].whole(0, n_columns - 1)
+            item.require(index not in coded and not booleans[index], "has two kinds")
+            coded[index] = Column.from_json(_name_at(names, index), item)
+            item.require(coded[index].empty == empty[index], "disagrees with the list of empty columns")
         return cls(names, booleans, empty, coded)
 
     def __eq__(self, other: object) -> bool:

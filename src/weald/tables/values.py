@@ -43,15 +43,15 @@ def objects(cells: Any) -> np.ndarray:
     return np.fromiter(cells, dtype=object, count=len(cells))
 
 
-def with_gaps(filled: np.ndarray, gaps: np.ndarray) -> Values:
+def with_missing(filled: np.ndarray, missing: np.ndarray) -> Values:
     """A nullable column, keeping booleans as such and large whole numbers exact."""
-    if not gaps.any():
+    if not missing.any():
         return filled
     if filled.dtype.kind == "b":
-        return Coded(np.where(gaps, 2, filled), [False, True, None])
+        return Coded(np.where(missing, 2, filled), [False, True, None])
     if filled.dtype.kind in "iu" and exceeds_exact_range(filled):
-        return np.where(gaps, np.array(None), filled.astype(object))
-    return np.where(gaps, np.nan, filled)
+        return np.where(missing, np.array(None), filled.astype(object))
+    return np.where(missing, np.nan, filled)
 
 
 def exceeds_exact_range(numbers: np.ndarray) -> bool:

@@ -35,16 +35,16 @@ _EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 _Row = tuple[int, int, list[str]]
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     text: bytes
     first_line: int
 
 
 class Plain(NamedTuple):
-    """The columns that the parser may read as numbers, by position, and their word for a gap."""
+    """The columns that the parser may read as numbers, by position, and their word for a missing value."""
 
     dtypes: Mapping[int, pl.DataType]
-    gap: str = ""
+    marker: str = ""
 
 
 _AS_TEXT = Plain({})
@@ -64,13 +64,13 @@ class DelimitedFile:
             )
         self.separator: str = separator or _detect_separator(start)
         blocks = self._whole_rows(chain([start], chunks))
-        head = next(blocks, Block(b"", 1))
+        head = next(blocks, TextBlock(b"", 1))
         check_width(head.text.count(self.separator.encode(), 0, head.text.find(b"\n")) + 1, self.name)
         rows = list(_first_rows(self._rows(head)))
         position, self.header = find_header([row for _, _, row in rows], self.name)
         n_lines = rows[position][1]
         offset = sum(map(len, islice(io.BytesIO(head.text), n_lines)))
-        self._head = Block(head.text[offset:], n_lines + 1)
+        self._head = TextBlock(head.text[offset:], n_lines + 1)
         self._blocks = _joined(
             chain([self._head], blocks), block_size * min(len(self.header) // _COLUMNS_PER_BLOCK, 8)
         )
@@ -105,11 +105,11 @@ class DelimitedFile:
 
         return Cells(pl.concat(part.frame for part in parts), place)
 
-    def _cells(self, block: Block, plain: Plain) -> Cells:
+    def _cells(self, block: TextBlock, plain: Plain) -> Cells:
         """Every column, named by its position: as text, or as in `plain` if all of those fit."""
         schema = {str(i): plain.dtypes.get(i, pl.String()) for i in range(len(self.header))}
-        gaps = dict.fromkeys(map(str, plain.dtypes), plain.gap) if plain.gap else {}
-        frame = self._split_strictly(block.text, schema, gaps)
+        markers = dict.fromkeys(map(str, plain.dtypes), plain.marker) if plain.marker else {}
+        frame = self._split_strictly(block.text, schema, markers)
         if frame is None and plain.dtypes:
             return self._cells(block, _AS_TEXT)
         if frame is None:
@@ -120,10 +120,10 @@ class DelimitedFile:
             return f"{self.name}, line {next(islice(self._rows(block), row, None))[0]}"
 
         cells = without_empty_rows(Cells(frame, place))
-        # A row of nothing but gap words is no empty row, and only its text tells the two apart.
-        return self._cells(block, _AS_TEXT) if gaps and cells.frame.height < frame.height else cells
+        # A row of nothing but missing markers is no empty row, and only its text tells the two apart.
+        return self._cells(block, _AS_TEXT) if markers and cells.frame.height < frame.height else cells
 
-    def _split_strictly(self, text: bytes, schema: dict, gaps: dict[str, str]) -> pl.DataFrame | None:
+    def _split_strictly(self, text: bytes, schema: dict, markers: dict[str, str]) -> pl.DataFrame | None:
         """The fast way, for rows that follow RFC 4180. None for any others."""
         if text.find(f'{self.separator} "'.encode(), 0, 1 << 16) >= 0:
             return None
@@ -133,7 +133,7 @@ class DelimitedFile:
                 has_header=False,
                 separator=self.separator,
                 schema=schema,
-                null_values=gaps or None,
+                null_values=markers or None,
                 infer_schema_length=0,
             )
         except pl.exceptions.PolarsError:
@@ -141,7 +141,7 @@ class DelimitedFile:
         return None if self._has_short_row(text, frame) else frame
 
     def _has_short_row(self, text: bytes, frame: pl.DataFrame) -> bool:
-        """polars pads a short row with gaps, which would hide a lost cell, so count the separators."""
+        """polars pads a short row with nulls, which would hide a lost cell, so count the separators."""
         if not frame.to_series(-1).has_nulls():
             return False
         n_separators = _count(text, self.separator)
@@ -151,7 +151,7 @@ class DelimitedFile:
         n_missing = frame.height * (frame.width - 1) - n_separators
         return n_missing != 0 and n_missing != len(_EMPTY_LINE.findall(text)) * (frame.width - 1)
 
-    def _rows(self, block: Block) -> Iterator[_Row]:
+    def _rows(self, block: TextBlock) -> Iterator[_Row]:
         """The slow, tolerant way: each row's first line, last line and cells."""
         line, at_end = block.first_line, []
         lines = chain(map(bytes.decode, io.BytesIO(block.text)), iter(lambda: at_end.append(True), None))
@@ -193,7 +193,7 @@ class DelimitedFile:
             )
         return (row + [""] * width)[:width]
 
-    def _whole_rows(self, chunks: Iterator[bytes]) -> Iterator[Block]:
+    def _whole_rows(self, chunks: Iterator[bytes]) -> Iterator[TextBlock]:
         rest, line = b"", 1
         while (chunk := self._next_chunk(chunks, line)) is not None:
             text = rest + chunk
@@ -202,7 +202,7 @@ class DelimitedFile:
             end = self._end_of_last_row(text)
             text, rest = text[:end], text[end:]
             if text:
-                yield Block(text, line)
+                yield TextBlock(text, line)
                 line += _count(text, "\n")
             if len(rest) > MAX_ROW_BYTES:
                 raise ValueError(
@@ -210,7 +210,7 @@ class DelimitedFile:
                     "Is a quotation mark left open?"
                 )
         if rest:
-            yield Block(rest + b"\n", line)
+            yield TextBlock(rest + b"\n", line)
 
     def _end_of_last_row(self, text: bytes) -> int:
         """The position after the last line end that is outside a quoted cell."""
@@ -234,16 +234,16 @@ def _first_rows(rows: Iterator[_Row]) -> Iterator[_Row]:
             return
 
 
-def _joined(blocks: Iterator[Block], size: int) -> Iterator[Block]:
+def _joined(blocks: Iterator[TextBlock], size: int) -> Iterator[TextBlock]:
     """Blocks of at least `size` bytes, but for the last."""
-    waiting: list[Block] = []
+    waiting: list[TextBlock] = []
     for block in blocks:
         waiting.append(block)
         if sum(len(text) for text, _ in waiting) >= size:
-            yield Block(b"".join(text for text, _ in waiting), waiting[0].first_line)
+            yield TextBlock(b"".join(text for text, _ in waiting), waiting[0].first_line)
             waiting = []
     if waiting:
-        yield Block(b"".join(text for text, _ in waiting), waiting[0].first_line)
+        yield TextBlock(b"".join(text for text, _ in waiting), waiting[0].first_line)
 
 
 def _count(text: bytes, character: str) -> int:

@@ -11,12 +11,12 @@ import polars as pl
 from weald.atomic import FilePath
 from weald.tables.cells import fold
 from weald.tables.file_format import FileFormat, ReadOptions
+from weald.tables.files.converter import MAY_BE_NUMBERS, SAMPLE_ROWS, Converter
 from weald.tables.files.delimited import DelimitedFile, Plain
 from weald.tables.files.labels import merge_spellings
 from weald.tables.files.layout import UNNAMED, Cells, check_width, refuse_totals, without_empty_rows
 from weald.tables.files.source import Decoding, Source, open_source
 from weald.tables.files.typed import Sheet, columnar_parts
-from weald.tables.files.values import MAY_BE_NUMBERS, SAMPLE_ROWS, Converter
 from weald.tables.names import match_names
 
 BATCH_BYTES = 4 << 20
@@ -179,8 +179,8 @@ def _read_delimited(
     first_cells = list(zip(*file.head(SAMPLE_ROWS), strict=True)) or [()] * len(file.header)
     as_text = {position for position, kind in wanted.values() if kind not in MAY_BE_NUMBERS}
     head = {name: first_cells[position] for name, (position, _) in wanted.items() if position not in as_text}
-    dtypes, gap = converter.plain_dtypes(head)
-    plain = Plain({wanted[name].position: dtype for name, dtype in dtypes.items()}, gap)
+    dtypes, marker = converter.plain_dtypes(head)
+    plain = Plain({wanted[name].position: dtype for name, dtype in dtypes.items()}, marker)
     n_blocks = head_bytes and head_bytes // BATCH_BYTES + 1
     for cells in [file.all_cells(plain, n_blocks)] if saved is None else file.batches(plain):
         converter.format.code_page = decoding.code_page

@@ -13,9 +13,9 @@ import polars as pl
 
 from weald.extras import from_extra
 from weald.tables.files.arrow_stream import short_streams
+from weald.tables.files.converter import MAY_BE_NUMBERS
 from weald.tables.files.layout import HEADER_SEARCH_ROWS, find_header
 from weald.tables.files.source import Source
-from weald.tables.files.values import MAY_BE_NUMBERS
 
 _SERIAL_EPOCH = dt.datetime(1899, 12, 30)
 _SERIALS = (10_000, 100_000)  # 1927 to 2173. A number outside these is more likely a year or a slip.

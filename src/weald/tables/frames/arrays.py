@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from weald.tables.features import Features
+from weald.tables.frames.table import Table
 from weald.tables.values import Values, objects
 
 
-class ArrayTable:
-    names: list[str] | None = None
-
+class ArrayTable(Table):
     def __init__(self, array: np.ndarray) -> None:
         _check_matrix(array)
         self.array = plain_array(array)
@@ -27,9 +26,7 @@ class ArrayTable:
         return self.array[:, index]
 
 
-class SparseTable:
-    names: list[str] | None = None
-
+class SparseTable(Table):
     def __init__(self, matrix: Any) -> None:
         _check_matrix(matrix)
         self.matrix = matrix
@@ -50,7 +47,7 @@ class SparseTable:
         )
 
 
-class ColumnsTable:
+class ColumnsTable(Table):
     """A mapping from names to columns."""
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
@@ -60,9 +57,6 @@ class ColumnsTable:
         if len(lengths) > 1:
             raise ValueError(f"The columns of X differ in length, from {min(lengths)} to {max(lengths)}.")
         self.shape = (max(lengths, default=0), len(self.columns))
-
-    def numbers(self) -> None:
-        return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
         return list(zip(*self.columns, strict=True))
@@ -105,13 +99,13 @@ def _column_from(name: Any, cells: Any) -> np.ndarray:
 
 
 def plain_array(array: np.ndarray) -> np.ndarray:
-    """A base-class array in this machine's byte order, with gaps where it was masked."""
+    """A base-class array in this machine's byte order, with its masked cells missing."""
     if array.dtype.kind in "cV":
         return array.astype(object)  # Such cells are refused one by one, with their place.
     if type(array) is not np.ndarray:
-        gaps, array = np.ma.getmask(array), np.asarray(array)
-        if gaps.any():
-            array = np.where(gaps, np.array(np.nan if array.dtype.kind == "f" else None), array)
+        mask, array = np.ma.getmask(array), np.asarray(array)
+        if mask.any():
+            array = np.where(mask, np.array(np.nan if array.dtype.kind == "f" else None), array)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from weald.tables.frames.table import SHORT_FRAME, if_exact
-from weald.tables.values import Coded, Instants, Values, objects, with_gaps
+from weald.tables.frames.table import SHORT_FRAME, Table, if_exact
+from weald.tables.values import Coded, Instants, Values, objects, with_missing
 
 _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqfd"}
 
 
-class ArrowTable:
+class ArrowTable(Table):
     def __init__(self, table: pa.Table | pa.RecordBatch) -> None:
         self.table = table
         self.names: list[str] | None = table.schema.names
@@ -42,7 +42,7 @@ def values_of(array: pa.Array | pa.ChunkedArray) -> Values:
     if types.is_string_view(kind):
         return values_of(array.cast(pa.large_string()))
     if (types.is_integer(kind) or types.is_boolean(kind)) and array.null_count:
-        return with_gaps(_to_numpy(array.fill_null(pa.scalar(0).cast(kind))), _to_numpy(array.is_null()))
+        return with_missing(_to_numpy(array.fill_null(pa.scalar(0).cast(kind))), _to_numpy(array.is_null()))
     if types.is_timestamp(kind) and kind.tz:
         return Instants(_to_numpy(array.cast(pa.timestamp(kind.unit))), kind.tz)
     if types.is_primitive(kind) and not (types.is_time(kind) or types.is_interval(kind)):

@@ -1,8 +1,4 @@
-"""pandas frames, with or without pyarrow.
-
-Columns are read from the frame's blocks. The public way builds a Series for each column, which costs
-several times more than predicting one row.
-"""
+"""pandas frames, with or without pyarrow."""
 
 from functools import cached_property
 from typing import Any
@@ -13,61 +9,51 @@ import pandas as pd
 from weald.tables.dates import name_of_zone
 from weald.tables.features import Features
 from weald.tables.frames.arrays import plain_array
-from weald.tables.frames.table import SHORT_FRAME, if_exact
-from weald.tables.values import Coded, Instants, Values, with_gaps
+from weald.tables.frames.table import SHORT_FRAME, Table, if_exact
+from weald.tables.values import Coded, Instants, Values, with_missing
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
-class PandasTable:
+class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.blocks = frame._mgr.blocks
+        self.frame = frame
         self.shape = frame.shape
         self.names = _names_of(frame.columns)
 
     def numbers(self) -> "Features | None":
-        dtypes = set()
-        for block in self.blocks:
-            values = block.values
-            if type(values) is not np.ndarray or values.dtype.kind not in "biuf" or not values.dtype.isnative:
-                return None
-            dtypes.add(values.dtype)
-        if len(self.blocks) == 1 and _in_order(self.blocks[0].mgr_locs, self.shape[1]):
-            return self.blocks[0].values.T
-        if self.shape[0] == 1 and len(dtypes) > 1:
+        dtypes = set(self.frame.dtypes.tolist())
+        if not all(isinstance(each, np.dtype) and each.kind in "biuf" and each.isnative for each in dtypes):
             return None
-        if self.shape[0] > SHORT_FRAME or (len(dtypes) > 1 and np.dtype(bool) in dtypes):
-            return self._arrays
-        matrix = np.empty(self.shape[::-1], np.result_type(*dtypes))
-        for block in self.blocks:
-            matrix[block.mgr_locs.indexer] = block.values
-        return matrix.T if len(dtypes) == 1 else if_exact(matrix.T)
+        is_short = self.shape[0] <= SHORT_FRAME
+        if len(dtypes) == 1 and (is_short or self._is_one_array()):
+            return self.frame.to_numpy()
+        if is_short and np.dtype(bool) not in dtypes:
+            return if_exact(self.frame.to_numpy())
+        return [column.to_numpy() for column in self._columns]
+
+    def numbers_to_encode(self) -> "Features | None":
+        """Asking for the dtypes would cost more than converting one row."""
+        return if_exact(self.frame.to_numpy()) if self.shape[0] == 1 else self.numbers()
+
+    def _is_one_array(self) -> bool:
+        """Whether `to_numpy` gives a view, and not a copy."""
+        top = self.frame.iloc[:1]
+        return np.may_share_memory(top.to_numpy(), top.to_numpy())
 
     def rows(self) -> list[Any]:
-        columns: list[Any] = [None] * self.shape[1]
-        for block in self.blocks:
-            values, positions = block.values, block.mgr_locs.as_array.tolist()
-            if type(values) is np.ndarray:
-                for position, cells in zip(positions, values.tolist(), strict=True):
-                    columns[position] = cells
-            elif isinstance(values, pd.arrays.ArrowExtensionArray):
-                columns[positions[0]] = values.__arrow_array__().to_pylist()
-            else:
-                for position, array in zip(positions, values if values.ndim == 2 else [values], strict=True):
-                    columns[position] = [array[row] for row in range(self.shape[0])]
-        return list(zip(*columns, strict=True))
+        # `iloc` is the faster for one row, but it would round whole numbers that stand beside floats.
+        if self.shape[0] == 1 and (row := self.frame.iloc[0]).dtype == object:
+            return [row.tolist()]
+        return self.frame.to_numpy(object).tolist()
 
     @cached_property
-    def _arrays(self) -> list[Any]:
-        arrays: list[Any] = [None] * self.shape[1]
-        for block in self.blocks:
-            values = block.values if block.values.ndim == 2 else [block.values]
-            for index, position in enumerate(block.mgr_locs.as_array.tolist()):
-                arrays[position] = values[index]
-        return arrays
+    def _columns(self) -> list[pd.Series]:
+        return [column for _, column in self.frame.items()]
 
     def column(self, index: int) -> Values:
-        array = self._arrays[index]
+        column = self._columns[index]
+        array = column.values if isinstance(column.dtype, np.dtype) else column.array
         if isinstance(array, pd.Categorical):
             return Coded(array.codes, [*array.categories.to_numpy(object).tolist(), None], declared=True)
         if isinstance(array, pd.arrays.ArrowExtensionArray):
@@ -76,7 +62,7 @@ class PandasTable:
             return values_of(array.__arrow_array__())
         if isinstance(array, _NULLABLE):
             dtype = array.dtype.numpy_dtype
-            return with_gaps(array.to_numpy(dtype, na_value=dtype.type(0)), array.isna())
+            return with_missing(array.to_numpy(dtype, na_value=dtype.type(0)), array.isna())
         if isinstance(array.dtype, pd.DatetimeTZDtype):
             return Instants(np.asarray(array.tz_convert(None)), name_of_zone(array.tz))
         if isinstance(array.dtype, pd.PeriodDtype):
@@ -95,7 +81,3 @@ def _names_of(labels: pd.Index) -> list[str] | None:
     if isinstance(labels.dtype, pd.StringDtype) and not labels.hasnans:
         return names
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
-
-
-def _in_order(placement: Any, n_columns: int) -> bool:
-    return placement.is_slice_like and placement.as_slice == slice(0, n_columns, 1)

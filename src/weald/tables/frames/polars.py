@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from weald.tables.frames.table import SHORT_FRAME, if_exact
-from weald.tables.values import Coded, Instants, Values, exceeds_exact_range, objects, with_gaps
+from weald.tables.frames.table import SHORT_FRAME, Table, if_exact
+from weald.tables.values import Coded, Instants, Values, exceeds_exact_range, objects, with_missing
 
 _FLOATS = {pl.Float32, pl.Float64}
 _WHOLE = {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _TEMPORAL = {pl.Date, pl.Datetime, pl.Duration}
 
 
-class PolarsTable:
+class PolarsTable(Table):
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self.frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
         self.names: list[str] | None = self.frame.columns
@@ -40,7 +40,7 @@ class PolarsTable:
         if kind in (pl.String, pl.Categorical, pl.Enum):
             return _coded(series)
         if kind in _WHOLE and series.has_nulls():
-            return with_gaps(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+            return with_missing(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
         if isinstance(dtype, pl.Datetime) and dtype.time_zone:
             return Instants(series.to_numpy(), dtype.time_zone)
         if kind in _FLOATS or kind in _WHOLE or kind in _TEMPORAL:

@@ -1,11 +1,21 @@
 import json
+from dataclasses import asdict
 from datetime import UTC, date, datetime
 from random import Random
 
 import polars as pl
 import pytest
 
-from weald.tables.files import FileFormat, ReadOptions, labels, read_batches, read_for_fit, read_table, values
+from weald.tables.files import (
+    FileFormat,
+    ReadOptions,
+    converter,
+    labels,
+    read_batches,
+    read_for_fit,
+    read_table,
+)
+from weald.validation import Entry
 
 
 @pytest.fixture
@@ -107,7 +117,7 @@ def test_a_later_row_that_contradicts_the_head_is_an_error(column, small_blocks,
 
 def test_at_predict_the_head_decides_and_then_the_saved_format(column):
     _, learned = read_for_fit(column("13/01/2024"))
-    saved = FileFormat.from_json(json.loads(json.dumps(learned.to_json())))
+    saved = Entry(json.loads(json.dumps(asdict(learned))), "format").read(FileFormat)
     assert predicted(column("03/04/2025"), "date", saved) == [date(2025, 4, 3)]
     assert predicted(column("03/04/2025", "03/14/2025"), "date", saved)[0] == date(2025, 3, 4)
     assert predicted(column("03/04/2025"), "date", saved, ReadOptions(date_order="mdy")) == [date(2025, 3, 4)]
@@ -148,8 +158,8 @@ def test_batches_take_the_models_names_and_order(saved):
 
 @pytest.mark.parametrize("damage", [{"decimals": {"x": ";"}}, {"units": []}, {"separator": 1}, {"more": 1}])
 def test_a_damaged_format_record_is_refused(damage):
-    with pytest.raises(ValueError, match="damaged"):
-        FileFormat.from_json(FileFormat().to_json() | damage)
+    with pytest.raises(ValueError, match="format"):
+        Entry(asdict(FileFormat()) | damage, "format").read(FileFormat)
 
 
 @pytest.mark.parametrize("option", ["decimal", "date_order", "encoding", "separator", "sheet"])
@@ -170,7 +180,7 @@ def test_spellings_of_one_level_merge_aloud_unless_case_has_meaning(column, capl
     assert read_table(column("AA", "Aa", "aa"))["x"].n_unique() == 3
 
 
-def test_a_row_of_gap_words_is_kept_and_text_keeps_its_own(saved):
+def test_a_row_of_missing_markers_is_kept_and_text_keeps_its_own(saved):
     assert read_table(saved("a,b\n1,2.5\nNA,NA\n\n3,\n")).rows() == [(1, 2.5), (None, None), (3, None)]
     assert read_table(saved("a,b\n1,x\nNA,NA\n,y\n")).rows() == [(1, "x"), (None, "NA"), (None, "y")]
 
@@ -200,7 +210,7 @@ def test_the_quick_test_for_labels_changes_no_reading(column, monkeypatch, seed)
         path = column(*[usual] * random.choice([1, 300]), *others[: random.randrange(3)])
         readings = []
         for shortcut in (labels.needs_no_change, lambda *_, **__: False):
-            monkeypatch.setattr(values, "needs_no_change", shortcut)
+            monkeypatch.setattr(converter, "needs_no_change", shortcut)
             try:
                 readings.append((read_table(path)["x"].to_list(), predicted(path, "category")))
             except ValueError as error:

@@ -11,18 +11,18 @@ import polars as pl
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, show
 from weald.tables.file_format import DECIMAL_MARKS, FileFormat, ReadOptions
-from weald.tables.files.dates import looks_like_date, parse_dates, parse_iso_dates
 from weald.tables.files.labels import merge_spellings, needs_no_change, tidy_levels
 from weald.tables.files.layout import Cells, too_long
-from weald.tables.files.numbers import COULD_BE_THOUSANDS, commonest_unit, parse_numbers, without_unit
+from weald.tables.files.written_dates import looks_like_date, parse_dates, parse_iso_dates
+from weald.tables.files.written_numbers import COULD_BE_THOUSANDS, commonest_unit, parse_numbers, without_unit
 from weald.tables.inference import STRAY_SHARE
 
 SAMPLE_ROWS = 1000
 MAY_BE_NUMBERS = (None, "target", "number")  # Among the kinds that a column is asked to have.
 
-_GAP_WORDS = MISSING_TEXT | {"?", "-", ".", "NaT", "\\N"}
-_GAPS = sorted({case(word) for word in _GAP_WORDS for case in (str, str.lower, str.upper, str.title)})
-_USUAL_GAPS = ("NA", "NULL", "\\N", "N/A", "null", "?")
+_MISSING_WORDS = MISSING_TEXT | {"?", "-", ".", "NaT", "\\N"}
+_MARKERS = sorted({case(word) for word in _MISSING_WORDS for case in (str, str.lower, str.upper, str.title)})
+_USUAL_MARKERS = ("NA", "NULL", "\\N", "N/A", "null", "?")
 _TRUTH = TRUTH_VALUES | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
 _CODE = r"^(?:0\d+|\d{20,})$"  # As a number, it would lose digits.
 _OPTION = {"number": "--decimal", "date": "--date-order"}
@@ -35,7 +35,7 @@ Readings = dict[str, pl.Series]
 class _Column(NamedTuple):
     name: str
     kind: str
-    text: pl.Series  # null at gaps
+    text: pl.Series  # null where missing
     readings: Readings
     unit: str | None = None
 
@@ -53,15 +53,15 @@ class Converter:
     def plain_dtypes(self, head: Mapping[str, Sequence[str]]) -> tuple[dict[str, pl.DataType], str]:
         """The columns whose first rows are numbers that read only one way, which the CSV parser can type.
 
-        Then the word that they have for a gap, if any.
+        Then the word that they have for a missing value, if any.
         """
         # One long column, because each call to polars has a fixed cost.
         cells = pl.Series(list(chain.from_iterable(head.values())), dtype=pl.String)
         if cells.is_empty():
             return {}, ""
-        gap = next((word for word in _USUAL_GAPS if (cells == word).any()), "")
+        marker = next((word for word in _USUAL_MARKERS if (cells == word).any()), "")
         blank, whole, real, thousands = (
-            cells.str.contains(f"^(?:{re.escape(gap)})?$|{pattern}").reshape((len(head), -1)).arr.all()
+            cells.str.contains(f"^(?:{re.escape(marker)})?$|{pattern}").reshape((len(head), -1)).arr.all()
             for pattern in (
                 "^$",
                 r"^-?(?:0|[1-9][0-9]{0,17})$",
@@ -78,7 +78,7 @@ class Converter:
             elif is_real and not is_open and self._given["number"] != ",":
                 dtypes[name] = pl.Float64()
                 self.format.decimals[name] = "."
-        return dtypes, gap
+        return dtypes, marker
 
     def convert(self, cells: Cells, kinds: Mapping[str, str | None]) -> pl.DataFrame:
         """Give each text column its kind; where that is None, the kind that its cells show."""
@@ -109,15 +109,15 @@ class Converter:
         is_guess, is_target = kind in (None, "target"), kind == "target"
         kind = self._likely_kind(raw) if kind is None or is_target else kind
         if is_target and kind == "boolean":
-            return merge_spellings(tidy_levels(_with_gaps(raw.str.strip_chars())), name)
+            return merge_spellings(tidy_levels(_with_missing(raw.str.strip_chars())), name)
         if kind == "text":
             return raw.str.strip_chars().replace("", None)
         if kind == "category":
             return merge_spellings(tidy_levels(raw), name) if is_guess else tidy_levels(raw)
-        text = _with_gaps(raw)
+        text = _with_missing(raw)
         if (plain := _read_plainly(text, kind)) is not None:
             return _Column(name, kind, text, {"": plain})
-        text = _with_gaps(raw.str.strip_chars())
+        text = _with_missing(raw.str.strip_chars())
         unit = self._unit(name, text) if kind == "number" else None
         readings = self._readings(name, without_unit(text, unit), kind)
         if is_guess and not _is_mostly_read(text, kind, unit, readings):
@@ -240,10 +240,10 @@ def _is_number(text: pl.Series, unit: str | None) -> pl.Series:
     return point.is_not_null() | comma.is_not_null()
 
 
-def _with_gaps(text: pl.Series) -> pl.Series:
-    is_gap = text.is_in(_GAPS).fill_null(False)
-    return text.set(is_gap, None) if is_gap.any() else text
+def _with_missing(text: pl.Series) -> pl.Series:
+    is_missing = text.is_in(_MARKERS).fill_null(False)
+    return text.set(is_missing, None) if is_missing.any() else text
 
 
 def _filled(raw: pl.Series) -> pl.Series:
-    return _with_gaps(raw.str.strip_chars()).drop_nulls()
+    return _with_missing(raw.str.strip_chars()).drop_nulls()
