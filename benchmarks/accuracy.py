@@ -34,9 +34,7 @@ class Errors(NamedTuple):
 
 
 def reported_predictions(fitted: Any) -> np.ndarray:
-    model = fitted.model_
-    linked = model.link(fitted.held_out_.scores)
-    return model.outputs.probabilities(linked)[0] if model.outputs.classes else linked[:, 0]
+    return fitted.model_.task.estimates(fitted.held_out_.scores)[0]
 
 
 class Benchmark:

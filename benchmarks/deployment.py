@@ -16,7 +16,7 @@ import weald
 from benchmarks.tables import Table, code_features, load_table, split_rows
 from benchmarks.timing import best_time, timed
 from weald.export.checking import Runner, feed_of
-from weald.insight.report.page import render
+from weald.report.page import render
 
 TABLES = ("concrete", "spambase", "hotel_rates", "letter", "adult", "amazon_access")
 ONNX_TABLES = ("concrete", "hotel_rates", "letter", "amazon_access")

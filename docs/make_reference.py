@@ -13,6 +13,7 @@ INTRODUCTION = """# API reference
 
 `python docs/make_reference.py` writes this page from the docstrings. Every estimator also has scikit-learn's
 `score`, `get_params` and `set_params`."""
+SEAMS = ("adopt", "held_out_score", "recipe")  # For weald's own front doors.
 
 
 def entry(name: str, thing: Any, prefix: str = "") -> str:
@@ -31,7 +32,7 @@ def members(kind: type) -> Iterator[str]:
     for name, member in inspect.getmembers(kind):
         function = member.fget if isinstance(member, property) else member
         is_own = inspect.isfunction(function) and function.__module__.startswith("weald")
-        if is_own and not name.startswith("_") and inspect.getdoc(member):
+        if is_own and not name.startswith("_") and name not in SEAMS and inspect.getdoc(member):
             yield entry(name, member)
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from fits import fit_logs
 from scipy import sparse
 from sklearn import ensemble
 
 import weald
-from weald.estimators.base import FitOptions
 from weald.tables.features import column_of
 
 
@@ -71,7 +71,7 @@ def fitted(kind):
     if kind == "converted":
         return Case(weald.from_sklearn(estimator.fit(X, y)), X, y)
     weights = np.linspace(0, 2, len(y)) if kind == "weighted" else None
-    return Case(estimator.fit_with(FitOptions(log_target=kind == "log target"), X, y, weights), X, y)
+    return Case(fit_logs(estimator, X, y, weights, kind == "log target"), X, y)
 
 
 KINDS = (

@@ -14,7 +14,8 @@ from sklearn import ensemble
 
 import weald
 from weald.cli import main
-from weald.insight.report.scoring import Scorer
+from weald.evaluation.dataset import Dataset
+from weald.evaluation.scoring import how_to_score
 
 FOLDER = Path(__file__).parent / "model" / "releases"
 COLUMNS, NUMBERS = ["area", "floors", "town", "lift", "sold"], ["area", "floors"]
@@ -63,6 +64,13 @@ def read(path):
     return pd.read_csv(path, parse_dates=["sold"], dtype={"id": str})
 
 
+def honest_scores(model, X):
+    """Out of bag if these are the training rows."""
+    data = Dataset(model.schema.encode(X), np.zeros((len(X), 1)))
+    is_out_of_bag = how_to_score(model, data, 1)[0] == "out of bag"
+    return (model.score_held_out if is_out_of_bag else model.score)(data.features, 1)
+
+
 def answers_of(path):
     """All that a loaded model says, as JSON values."""
     model, X, training = (
@@ -76,14 +84,14 @@ def answers_of(path):
         "predict": model.predict(X),
         "feature_importances_": model.feature_importances_,
         "shap_values": model.shap_values(X[:2]),
-        "training scores": Scorer(fitted, fitted.schema.encode(training), 1).whole.scores[:10],
+        "training scores": honest_scores(fitted, training)[:10],
     }
-    if fitted.outputs.classes:
-        answers["predict_proba"] = np.hstack(fitted.probabilities(fitted.schema.encode(X)))
+    if fitted.task.kind == "classification":
+        answers["predict_proba"] = np.hstack(fitted.estimates(fitted.schema.encode(X)))
     if fitted.uncertainty:
-        answers["predict at 80%"] = (model.predict_set if fitted.outputs.classes else model.predict_interval)(
-            X, 0.8
-        )
+        answers["predict at 80%"] = (
+            model.predict_set if fitted.task.kind == "classification" else model.predict_interval
+        )(X, 0.8)
     if fitted.leaf_rows:
         answers["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5, 0.9])
     if hasattr(model, "oob_score_"):

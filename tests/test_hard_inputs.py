@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from fits import fit_uniformly
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -16,8 +17,7 @@ from sklearn.metrics import r2_score
 
 import weald
 from weald import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from weald.estimators import job
-from weald.estimators.base import FitOptions
+from weald.training import bagging_recipe
 
 LARGEST = np.finfo(float).max
 X = np.random.default_rng(0).random((1200, 4))
@@ -283,7 +283,7 @@ def test_a_class_that_is_never_out_of_bag_is_refused_unless_rows_are_drawn_unifo
     assert rare[np.concatenate(forest.estimators_samples_)].mean() == pytest.approx(0.5, abs=0.02)
     with pytest.raises(ValueError, match="No row of class True is ever out of bag"):
         forest.set_params(oob_score=True).fit(X[:400], rare)
-    assert len(forest.fit_with(FitOptions(weigh_sums=True), X[:400], rare).held_out_.rows) == 400
+    assert len(fit_uniformly(forest, X[:400], rare).held_out_.rows) == 400
 
 
 def test_auto_forest_holds_out_the_rows_of_a_rare_weighted_class():
@@ -339,9 +339,9 @@ def test_ctrl_c_ends_a_fit_that_would_take_hours_and_keeps_the_earlier_model(n_j
 
 
 def threads_of_a_fit():
-    counts, grow = [], job.grow_trees
+    counts, grow = [], bagging_recipe.grow_trees
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "grow_trees", lambda *given: counts.append(given[5]) or grow(*given))
+        patch.setattr(bagging_recipe, "grow_trees", lambda *given: counts.append(given[5]) or grow(*given))
         fit(X, Y)
     return counts[0]
 

@@ -83,5 +83,9 @@ class Entry:
             read = (
                 f for f in fields(kind) if f.name in self.value or f.default is f.default_factory is MISSING
             )
-            return kind(**{field.name: self[field.name].read(field.type) for field in read})
+            values = {field.name: self[field.name].read(field.type) for field in read}
+            try:
+                return kind(**values)
+            except ValueError as problem:
+                raise Damaged(f"{self.place} is not valid ({problem})") from None
         return self.number() if kind is float else self.of_type(kind)

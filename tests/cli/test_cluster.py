@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from clusters import two_workers
 
-from weald.cli.cluster_files import list_files
+from weald.dask.folders import list_files
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 import io
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -146,5 +145,5 @@ def test_a_mistake_gets_one_message(run, refused, sales, line, message):
 def test_a_damaged_record_is_refused(run, refused, sales, damage):
     run(f"{PRICE} --trees 2")
     model = load_model("m")
-    save_model(replace(model, notes={"cli": model.notes["cli"] | damage}), "m")
+    save_model(model.with_record(**damage), "m")
     assert "damaged" in refused("inspect m")

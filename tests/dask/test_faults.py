@@ -21,11 +21,11 @@ def outcomes(client):
     """Gives each worker's calls of the ranker and the grower so far: the threads, and how the call ended."""
 
     def record():
-        from weald.dask import sampled, spread
+        from weald.training import bagging_recipe as fitting
 
         def recording(function, threads_at):
             def call(*given, **options):
-                spread.calls.append(entry := [function.__name__, given[threads_at], "running"])
+                fitting.calls.append(entry := [function.__name__, given[threads_at], "running"])
                 try:
                     result, entry[2] = function(*given, **options), "done"
                 except InterruptedError:
@@ -35,18 +35,17 @@ def outcomes(client):
 
             return call
 
-        spread.calls, spread.originals = [], (spread.rank_table, spread.grow_trees)
-        spread.rank_table = recording(spread.rank_table, 2)
-        sampled.grow_trees = spread.grow_trees = recording(spread.grow_trees, 5)
+        fitting.calls, fitting.originals = [], (fitting.rank_table, fitting.grow_trees)
+        fitting.rank_table = recording(fitting.rank_table, 2)
+        fitting.grow_trees = recording(fitting.grow_trees, 5)
 
     def restore():
-        from weald.dask import sampled, spread
+        from weald.training import bagging_recipe as fitting
 
-        spread.rank_table, spread.grow_trees = spread.originals
-        sampled.grow_trees = spread.grow_trees
+        fitting.rank_table, fitting.grow_trees = fitting.originals
 
     client.run(record)
-    yield lambda: list(client.run(lambda: sys.modules["weald.dask.spread"].calls).values())
+    yield lambda: list(client.run(lambda: sys.modules["weald.training.bagging_recipe"].calls).values())
     client.run(restore)
 
 
@@ -70,13 +69,13 @@ def test_a_killed_worker_changes_nothing(client, wait_until, is_lazy, most_rows)
     )
 
     def die_at_the_second_batch():
-        from weald.dask import sampled, spread
+        from weald.training import bagging_recipe as fitting
 
-        def grow_once(*arguments, grow=spread.grow_trees, **options):
-            sampled.grow_trees = spread.grow_trees = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+        def grow_once(*arguments, grow=fitting.grow_trees, **options):
+            fitting.grow_trees = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
             return grow(*arguments, **options)
 
-        sampled.grow_trees = spread.grow_trees = grow_once
+        fitting.grow_trees = grow_once
 
     victim = min(client.nthreads())
     client.run(die_at_the_second_batch, workers=[victim])

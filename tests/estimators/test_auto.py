@@ -59,16 +59,14 @@ def test_the_summary_names_what_was_tried_and_survives_saving(fitted, tmp_path):
         assert_array_equal(copy.predict(X), fitted.predict(X))
 
 
-def test_every_forest_is_honest_out_of_its_origins_bags():
+def test_every_forest_is_honest_out_of_its_bags():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=600)
     model = regressor().fit(X[TRAIN], Y[TRAIN] + 2 * noise)
-    assert "boosted" in [origin.role for origin in model.origins_]
-    for forest, origin in zip(model.model_.forests, model.origins_, strict=True):
-        scores = forest.predict_out_of_bag(X[TRAIN], origin.sampling)[:, 0]
-        assert (
-            np.corrcoef(scores, noise)[0, 1] < 0.1 < np.corrcoef(forest.predict(X[TRAIN])[:, 0], noise)[0, 1]
-        )
+    assert "boosted" in [term.role for term in model.model_.terms]
+    for term in model.model_.terms:
+        unseen, seen = term.score_held_out(X[TRAIN], 1)[:, 0], term.forest.predict(X[TRAIN])[:, 0]
+        assert np.corrcoef(unseen, noise)[0, 1] < 0.1 < np.corrcoef(seen, noise)[0, 1]
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 12])
@@ -89,7 +87,7 @@ def test_pure_noise_shows_no_optimism(make):
     for seed in range(6):
         y = np.random.default_rng(seed).permutation(300) % 2
         model = make(random_state=seed).fit(X[:300], y)
-        ratios.append(root_mean_squared_error(y, model.model_.link(model.held_out_.scores)) / 0.5)
+        ratios.append(root_mean_squared_error(y, model.model_.task.link(model.held_out_.scores)) / 0.5)
     assert 0.997 < np.mean(ratios) < 1.02
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fits import fit_logs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.exceptions import NotFittedError
 
 import weald
 from weald import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor, merge
-from weald.estimators.base import FitOptions
 
 X = np.random.default_rng(0).random((120, 3))
 Y = 1 + X @ [3.0, 2.0, 1.0]
@@ -57,7 +57,7 @@ def regressor(X=X, y=Y, **parameters):
         (lambda: regressor(categorical_features=[0]), "'x0' is a category"),
         (lambda: regressor(y=X), "number of outputs"),
         (lambda: regressor(criterion="poisson"), "criterion"),
-        (lambda: regressor().fit_with(FitOptions(log_target=True), X, Y), "log target"),
+        (lambda: fit_logs(regressor(), X, Y), "log target"),
         (lambda: RandomForestClassifier(1).fit(X, Y > 4), "task"),
     ],
 )

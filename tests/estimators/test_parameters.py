@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import mean_absolute_error
 
 from weald import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from weald.estimators import job
+from weald.training import bagging_recipe
 
 RANDOM = np.random.default_rng(0)
 X = np.column_stack([RANDOM.random((400, 3)), RANDOM.integers(0, 6, 400)])
@@ -137,8 +137,8 @@ def test_a_random_state_object_is_used_and_advanced():
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_n_jobs_bounds_the_threads(n_jobs, monkeypatch):
-    sizes, grow = [], job.grow_trees
-    monkeypatch.setattr(job, "grow_trees", lambda *given: sizes.append(given[5]) or grow(*given))
+    sizes, grow = [], bagging_recipe.grow_trees
+    monkeypatch.setattr(bagging_recipe, "grow_trees", lambda *given: sizes.append(given[5]) or grow(*given))
     fit(RandomForestRegressor, n_jobs=n_jobs, n_estimators=30)
     assert sizes == [n_jobs]
 
@@ -153,10 +153,10 @@ def test_verbose_shows_progress(capsys):
 @every_forest
 def test_a_warm_start_keeps_its_trees_and_ends_as_one_fit_would(kind):
     forest = fit(kind, warm_start=True)
-    y, first = LABELS if is_classifier(forest) else Y, forest.model_.forests[0].trees[0]
+    y, first = LABELS if is_classifier(forest) else Y, forest.model_.forest.trees[0]
     forest.set_params(n_estimators=30, oob_score=True).fit(X, y)
     whole = fit(kind, n_estimators=30, oob_score=True)
-    assert forest.model_.forests[0].trees[0] is first
+    assert forest.model_.forest.trees[0] is first
     assert_array_equal(scores(forest), scores(whole))
     assert forest.oob_score_ == whole.oob_score_
     with pytest.raises(ValueError, match="n_estimators=2 must be larger"):

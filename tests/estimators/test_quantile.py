@@ -4,12 +4,12 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+from fits import fit_logs
 from scipy import sparse
 from sklearn.base import clone
 
 import weald
 from weald import QuantileForestRegressor
-from weald.estimators.base import FitOptions
 
 SHARES = ["0.5", "0", "1", "0.05", "0.25", "0.9", "0.5"]
 
@@ -88,7 +88,7 @@ def test_quantiles_survive_saving_and_pickling(tmp_path):
 
 def test_a_log_target_gives_quantiles_in_its_own_units():
     X, y = messy_table(np.random.default_rng(0), 200)
-    logged = QuantileForestRegressor(5, random_state=0).fit_with(FitOptions(log_target=True), X, np.exp(y))
+    logged = fit_logs(QuantileForestRegressor(5, random_state=0), X, np.exp(y))
     direct = QuantileForestRegressor(5, random_state=0).fit(X, np.log(np.exp(y)))
     np.testing.assert_allclose(logged.predict_quantiles(X), np.exp(direct.predict_quantiles(X)))
 

@@ -74,12 +74,12 @@ def test_what_could_not_be_loaded_is_not_saved(path):
 @pytest.mark.parametrize(
     ("name", "parameters", "message"),
     [
-        ("os.system", {}, "kind of estimator is unknown"),
-        ("read_table", {}, "kind of estimator is unknown"),
+        ("os.system", {}, "class is unknown"),
+        ("read_table", {}, "class is unknown"),
         ("RandomForestClassifier", {}, "another task"),
-        ("RandomForestRegressor", {"colour": 1}, "parameters is unknown"),
+        ("RandomForestRegressor", {"colour": 1}, "'colour', that is unknown"),
         ("RandomForestRegressor", {"n_jobs": "all"}, "'n_jobs' parameter"),
-        ("RandomForestRegressor", None, "names no estimator"),
+        ("RandomForestRegressor", None, "parameters is not of type dict"),
     ],
 )
 def test_a_file_can_name_only_a_fitting_public_estimator(name, parameters, message, path):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from fits import fit_uniformly
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import check_estimator
 
 import weald
 from weald import SubspaceForestRegressor
-from weald.estimators.base import FitOptions
 
 X = np.random.default_rng(0).random((201, 12))
 Y = X @ np.arange(12.0)
@@ -71,7 +71,7 @@ def test_out_of_bag_predictions_come_from_the_trees_that_did_not_see_the_row():
 def test_groups_are_drawn_whole():
     groups = np.arange(201) // 3
     forest = SubspaceForestRegressor(40, oob_score=True, random_state=0)
-    forest.fit_with(FitOptions(weigh_sums=True, groups=groups), X, Y)
+    fit_uniformly(forest, X, Y, groups)
     assert forest.held_out_.kind == "out of group"
     assert all(set(np.bincount(groups[rows])) == {0, 3} for rows in forest.estimators_samples_)
 

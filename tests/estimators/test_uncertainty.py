@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fits import fit_logs
 from scipy import sparse
 
 import weald
-from weald.estimators.base import FitOptions
 
 
 def forest(n_trees=60, **parameters):
@@ -89,7 +89,7 @@ def test_rows_that_the_trees_cannot_tell_apart_do_not_give_their_errors_away():
 @pytest.mark.parametrize("value", [0.0, 0.1, 7.0, 1e150])
 def test_a_constant_target_is_covered_in_spite_of_rounding(value, log_target):
     X, y = noisy_rows(50, 0)[0], np.full(50, value)
-    model = forest().fit_with(FitOptions(log_target=log_target), X, y)
+    model = fit_logs(forest(), X, y, None, log_target)
     assert covered(model, X, y).all()
     np.testing.assert_allclose(model.predict_interval(X), value, rtol=1e-9)
 
@@ -111,7 +111,7 @@ def test_bounds_keep_to_the_ends_of_a_scale_and_to_the_sign():
 
 def test_a_log_target_gives_intervals_in_its_own_units():
     (X, y), (new, truth) = noisy_rows(2000, 0), noisy_rows(4000, 1)
-    model = forest().fit_with(FitOptions(log_target=True), X, np.exp(y))
+    model = fit_logs(forest(), X, np.exp(y))
     assert covered(model, new, np.exp(truth)).mean() == pytest.approx(0.9, abs=0.025)
     assert model.predict_interval(new).min() > 0
 

@@ -33,13 +33,13 @@ def test_a_verified_graph_is_written(folder, capsys, model):
 
 
 def reversed_labels(model):
-    return replace(model, outputs=replace(model.outputs, classes=(model.outputs.classes[0][::-1],)))
+    return replace(model, task=replace(model.task, classes=(model.task.classes[0][::-1],)))
 
 
 @pytest.mark.parametrize(
     ("model", "spoil"),
     [
-        ("numbers.weald", lambda model: replace(model, weights=(1 + 1e-8,))),
+        ("numbers.weald", lambda model: replace(model, terms=(model.terms[0].times(1 + 1e-8),))),
         ("classes.weald", reversed_labels),
     ],
 )

@@ -8,17 +8,17 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+from fits import fit_logs
 from sklearn import ensemble
 
 import weald
-from weald.estimators.base import FitOptions
-from weald.export import builder, trees
+from weald.export import builder, ensembles
 from weald.export.checking import Runner
 from weald.export.graph import to_onnx
 from weald.forest.outline import LEAF, Outline, from_outline
-from weald.model.calibration import Logistic
-from weald.model.linear import Linear
-from weald.model.outputs import Exp
+from weald.model.linear import LinearTerm
+from weald.model.terms import BaggedTerm, BoostedTerm
+from weald.tasks.links import Exp, Logistic
 
 EPOCH = pd.Timestamp(0)
 
@@ -63,9 +63,9 @@ def assert_agrees(model, X, feed=None):
     prediction, *probabilities = session_of(proto).run(None, feed)
     expected = model.predict(features)
     assert prediction.shape == expected.shape
-    if model.outputs.classes:
+    if model.task.kind == "classification":
         assert prediction.tolist() == expected.tolist()
-        for found, shares in zip(probabilities, model.probabilities(features), strict=True):
+        for found, shares in zip(probabilities, model.estimates(features), strict=True):
             np.testing.assert_allclose(found, shares, rtol=1e-9, strict=True)
     else:
         np.testing.assert_allclose(prediction, expected, rtol=1e-9, strict=True)
@@ -73,7 +73,8 @@ def assert_agrees(model, X, feed=None):
 
 
 def around_thresholds(model, feature):
-    shapes = [forest.outline(index) for forest in model.forests for index in range(min(len(forest.trees), 5))]
+    forests = [term.forest for term in model.terms]
+    shapes = [forest.outline(index) for forest in forests for index in range(min(len(forest.trees), 5))]
     cuts = np.concatenate([shape.thresholds[shape.features == feature] for shape in shapes])
     return np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [np.inf, -np.inf]])
 
@@ -91,7 +92,7 @@ def grades(y):
 
 FITS = {
     "regression": lambda X, y: weald.RandomForestRegressor(7).fit(X, y),
-    "log target": lambda X, y: weald.ExtraTreesRegressor(7).fit_with(FitOptions(log_target=True), X, y),
+    "log target": lambda X, y: fit_logs(weald.ExtraTreesRegressor(7), X, y),
     "medians": lambda X, y: weald.RandomForestRegressor(2, criterion="absolute_error").fit(X, y),
     "only roots": lambda X, y: weald.RandomForestRegressor(3).fit(X, 0 * y + 2),
     "stumps": lambda X, y: weald.RandomForestRegressor(5, max_depth=1).fit(X, y),
@@ -102,7 +103,7 @@ FITS = {
     "mixed leaves": lambda X, y: weald.ExtraTreesClassifier(5, min_samples_leaf=17).fit(X, y.round()),
     "two labels": lambda X, y: weald.RandomForestClassifier(4).fit(X, np.c_[y > 14, y // 2].astype(int)),
     "auto": lambda X, y: weald.AutoForestRegressor().fit(X, y),
-    "auto log target": lambda X, y: weald.AutoForestRegressor().fit_with(FitOptions(log_target=True), X, y),
+    "auto log target": lambda X, y: fit_logs(weald.AutoForestRegressor(), X, y),
     "auto binary": lambda X, y: weald.AutoForestClassifier().fit(X, y > 14),
     "auto multiclass": lambda X, y: weald.AutoForestClassifier().fit(X, np.digitize(y, [13, 15])),
 }
@@ -121,7 +122,7 @@ def test_gaps_unseen_levels_and_values_around_thresholds_agree(fit):
 
 @pytest.mark.parametrize("kind", ["regression", "multiclass with ties"])
 def test_trees_in_many_groups_agree(kind, monkeypatch):
-    monkeypatch.setattr(trees, "_GROUP_COLUMNS", 3)
+    monkeypatch.setattr(ensembles, "_GROUP_COLUMNS", 3)
     model = FITS[kind](*table(600, n_tags=400)).model_
     assert sum(node.op_type == "TreeEnsemble" for node in to_onnx(model).graph.node) > 3
     assert_agrees(model, table(seed=1, n_tags=450)[0])
@@ -138,15 +139,16 @@ def test_trees_in_many_groups_agree(kind, monkeypatch):
 )
 def test_every_term_and_link_agrees(kind, link, scale):
     model, random = FITS[kind](*table()).model_, np.random.default_rng(0)
-    counts, width, (forest,) = model.schema.level_counts, model.outputs.width, model.forests
+    counts, width, forest = model.schema.level_counts, model.task.width, model.forest
     numeric, categorical = np.array([1, 0]), np.flatnonzero(counts)
     lengths = counts[categorical] + 1
     slopes, effects = random.random((2, width)), random.random((lengths.sum(), width))
     limits = np.array([[1.0, -1.0], [3.0, 1.0], [2.0, 0.1]])
-    linear = Linear(numeric, *limits, slopes, categorical, lengths.cumsum() - lengths, effects)
-    forests = forest, forest.with_trees(forest.trees[:2]), forest
+    linear = LinearTerm(numeric, *limits, slopes, categorical, lengths.cumsum() - lengths, effects)
+    boosted = BoostedTerm(forest.with_trees(forest.trees[:2] * 2), 0.05, np.arange(2))
+    terms = BaggedTerm(forest, scale), boosted, BaggedTerm(forest, 0.0)
     blend = replace(
-        model, forests=forests, weights=(scale, 0.1, 0.0), intercept=np.ones(width), linear=linear, link=link
+        model, terms=terms, intercept=np.ones(width), linear=linear, task=replace(model.task, link=link)
     )
     assert_agrees(blend, hard_rows(model))
 
@@ -155,7 +157,7 @@ def test_every_term_and_link_agrees(kind, link, scale):
 def test_no_constant_is_rounded_to_single_precision(scale):
     X, y = table()
     model = weald.RandomForestRegressor(3).fit(X, y * scale).model_
-    assert_agrees(replace(model, intercept=np.array([scale]), weights=(1 + 1e-8,)), X)
+    assert_agrees(replace(model, intercept=np.array([scale]), terms=(model.terms[0].times(1 + 1e-8),)), X)
 
 
 def test_an_array_is_one_matrix_with_its_categories():
@@ -209,7 +211,7 @@ def test_a_tree_thousands_of_levels_deep_runs():
     features = np.where((places % 2 == 0) & (places < size - 1), 0, LEAF)
     shape = Outline(features, places / 2, ones > 0, places + 2, places[:, None] + 1.0, ones, ones, ones)
     tree = from_outline(shape, np.empty(0, np.int32), 0, keep_splits=False)
-    assert_agrees(replace(model, forests=(model.forests[0].with_trees([tree]),)), X)
+    assert_agrees(model.with_term(BaggedTerm(model.forest.with_trees([tree]))), X)
 
 
 def test_any_column_name_works_and_the_graph_describes_itself():

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fits import fit_logs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
 from scipy.stats import trim_mean
 
 from weald import ExtraTreesRegressor, RandomForestRegressor, SubspaceForestRegressor
-from weald.estimators.base import FitOptions
 from weald.forest import spread
 
 X = np.random.default_rng(0).random((150, 3))
@@ -31,7 +31,7 @@ def test_both_are_those_of_the_trees_own_predictions(kind, y, layout, monkeypatc
 
 
 def test_a_log_target_is_averaged_as_logs_and_spread_in_its_own_units():
-    forest = RandomForestRegressor(10).fit_with(FitOptions(log_target=True), X, Y)
+    forest = fit_logs(RandomForestRegressor(10), X, Y)
     each = forest.predict_trees(NEW)
     assert_allclose(forest.predict(NEW, trim=0.2), np.exp(trim_mean(np.log(each), 0.2, axis=1)))
     assert_allclose(forest.predict_std(NEW), each.std(axis=1))

@@ -1,4 +1,5 @@
-from dataclasses import replace
+
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,15 @@ from weald.insight.shuffling import Shuffler
 def slow_score(model, row, pair, seen):
     """By the trees that saw neither of the pair, or failing those the ones that did not see the first."""
     score = 0 if model.intercept is None else model.intercept
-    for index, (forest, weight) in enumerate(zip(model.forests, model.weights, strict=True)):
-        by_tree = forest.predict_trees(row)
+    for index, term in enumerate(model.terms):
+        by_tree = term.forest.predict_trees(row)
         if seen:
             neither = ~seen[index][:, pair].any(axis=1)
             by_tree = by_tree[:, neither if neither.any() else ~seen[index][:, pair[0]]]
-        score = score + weight * by_tree.mean(axis=1)
+        score = score + term.mean_weight * by_tree.mean(axis=1)
     if model.linear and seen:
-        held_out = model.lineage.linear_folds
-        return score + held_out.without(held_out.folds[pair[0]], model.linear).predict(row)
-    return score + model.linear.predict(row) if model.linear else score
+        return score + next(model.linear.fits_without(pair[:1]))[1].score(row)
+    return score + model.linear.score(row) if model.linear else score
 
 
 @pytest.mark.parametrize("out_of_bag", [False, True])
@@ -35,8 +35,7 @@ def test_changes_are_those_of_predicting_the_shuffled_rows(kind, out_of_bag):
         model.schema.n_columns - out_of_bag,
         3 if out_of_bag else 7,
     )
-    pairs = zip(model.forests, model.samplings if out_of_bag else (), strict=False)
-    bags = [forest.bags(sampling) for forest, sampling in pairs]
+    bags = [term.bags(1) for term in model.terms if out_of_bag and term.is_traced]
     seen = [np.unpackbits(bag, axis=1, count=len(matrix), bitorder="little") == 1 for bag in bags]
     rows = np.flatnonzero(~np.any([np.zeros(len(matrix)), *(bag.all(axis=0) for bag in seen)], axis=0))
     features = model.schema.encode(X)
@@ -126,8 +125,12 @@ def test_rows_that_the_trees_saw_are_called_so():
     X, y = shops(60)
     found = weald.ExtraTreesRegressor(3).fit(X, y).permutation_importance(X, y)
     assert found.method == "training rows" and "flatters" in repr(found)
-    model = fitted("plain").model
-    assert model.samplings and not replace(model, forests=fitted("subspace").model.forests).samplings
+    (own, X, y), other = fitted("plain"), fitted("weighted").estimator
+    mixed = copy(own)
+    mixed.estimators_ = own.estimators_[:8]
+    assert mixed.permutation_importance(X, y).method == "out of bag"
+    mixed.estimators_ = other.estimators_  # They have the same seeds, but saw other rows.
+    assert mixed.permutation_importance(X, y).method == "training rows"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,8 +15,8 @@ from weald.insight import shapley
 def worths(model, matrix):
     """The score of each row for every set of known columns: (sets, rows, width)."""
     sets, sources = np.arange(2**model.schema.n_columns), model.schema.sources
-    total = np.zeros((len(sets), len(matrix), model.outputs.width))
-    for forest, weight in zip(model.forests, model.weights, strict=True):
+    total = np.zeros((len(sets), len(matrix), model.task.width))
+    for forest, weight in ((term.forest, term.mean_weight) for term in model.terms):
         for index, tree in enumerate(forest.trees):
             shape, ranked = forest.outline(index), ranked_levels(matrix, forest.level_counts, tree)
             pending = [(0, np.full(total.shape[:2], weight / len(forest.trees)))]
@@ -32,7 +31,7 @@ def worths(model, matrix):
                 )
                 pending += [(node + 1, reach * left), (shape.rights[node], reach * (1 - left))]
     if model.linear:
-        terms = np.concatenate([found for _, found in model.linear.terms(matrix)])
+        terms = np.concatenate([found for _, found in model.linear.parts(matrix)])
         total += np.einsum("rwf,sf->srw", terms, sets[:, None] >> sources[model.linear.features] & 1)
     return total + (0 if model.intercept is None else model.intercept)
 
@@ -49,9 +48,9 @@ def by_definition(worth, n_columns):
 @pytest.mark.parametrize("kind", KINDS)
 def test_values_are_the_shapley_values_of_the_users_columns(kind):
     model = fitted(kind).model
-    model = replace(model, forests=tuple(forest.with_trees(forest.trees[:4]) for forest in model.forests))
+    model = model.first(0.3 if len(model.terms) == 1 else 0.04)
     matrix = matrix_of(model, fitted(kind).X[:11])
-    worth, width = worths(model, matrix), model.outputs.width
+    worth, width = worths(model, matrix), model.task.width
     expected = by_definition(worth, model.schema.n_columns)
     np.testing.assert_allclose(shapley.shap_values(model, matrix)[..., -width:], expected, atol=1e-12)
     np.testing.assert_allclose(shapley.expected_value(model)[-width:], worth[0, 0], atol=1e-12)
@@ -123,4 +122,4 @@ def test_trees_without_a_split_give_no_column_anything(kind):
 
 def test_the_kinds_include_a_linear_term_and_weighted_forests():
     model = fitted("auto").model
-    assert model.linear and model.linear.effects.any() and set(model.weights) != {1.0}
+    assert model.linear and model.linear.effects.any() and {term.weight for term in model.terms} != {1.0}

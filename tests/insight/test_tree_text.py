@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from weald import RandomForestClassifier, RandomForestRegressor
-from weald.insight.trees import tree_text
+from weald.insight.tree_text import tree_text
 
 DAYS = pd.DataFrame(
     {
@@ -121,5 +121,5 @@ def test_a_tree_without_splits_is_one_line_and_one_box():
 
 
 def test_text_does_not_import_scikit_learn():
-    script = "import sys, weald.insight.trees; sys.exit('sklearn' in sys.modules)"
+    script = "import sys, weald.insight.tree_text; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

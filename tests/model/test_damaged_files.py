@@ -6,18 +6,15 @@ import json
 import pickle
 import struct
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import zstandard
+from fits import fit_logs
+from releases import honest_scores
 
 import weald
-from weald.estimators.base import FitOptions
-from weald.insight.report.scoring import Scorer
-from weald.model import archive
-from weald.model.file import load_model
-from weald.model.lineage import Lineage
+from weald.model.file import archive, load_model
 
 RANDOM = np.random.default_rng(0)
 X = np.c_[RANDOM.normal(size=90), RANDOM.integers(4, size=90), RANDOM.integers(3, size=90)]
@@ -29,7 +26,7 @@ class Forgery:
         start, size = struct.unpack("<QQ", content[-48:-32])
         self.body = content[:start]
         self.manifest = json.loads(zstandard.decompress(content[start : start + size]))
-        self.batch = self.manifest["forests"][0]["batches"][0]
+        self.batch = self.manifest["terms"][0]["forest"]["batches"][0]
 
     def append(self, frame):
         self.body += frame
@@ -77,12 +74,9 @@ def signed(body):
 
 
 def thinned(estimator):
-    """An Auto model with two trees in each forest, which is quick to load."""
-    model = estimator.model_
-    forests = tuple(forest.with_trees(forest.trees[:2]) for forest in model.forests)
-    lineage = Lineage.of(X, forests, model.samplings, model.lineage.linear_folds)
-    estimator.model_ = replace(model, forests=forests, lineage=lineage)
-    assert lineage.linear_folds and model.uncertainty
+    """An Auto model with few trees in each forest, which is quick to load."""
+    model = estimator.model_ = estimator.model_.first(0.01)
+    assert model.linear.by_fold and model.uncertainty
     return estimator
 
 
@@ -90,13 +84,13 @@ def thinned(estimator):
 def files(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "model"
     shared, labels, weights = {"categorical_features": [1, 2], "random_state": 0}, (Y // 2).astype(str), 9 + Y
-    groups, logs = np.arange(90) // 2, FitOptions(log_target=True)
+    groups = np.arange(90) // 2
     estimators = {
         "regression": weald.RandomForestRegressor(3, **shared).fit(X, Y),
         "monotonic": weald.RandomForestRegressor(3, monotonic_cst=[1, 0, 0], **shared).fit(X, Y),
         "classes": weald.RandomForestClassifier(3, max_depth=4, **shared).fit(X, labels),
         "quantile": weald.QuantileForestRegressor(3, **shared).fit(X, Y, weights),
-        "auto": thinned(weald.AutoForestRegressor(**shared).fit_with(logs, X, np.exp(Y))),
+        "auto": thinned(fit_logs(weald.AutoForestRegressor(**shared), X, np.exp(Y))),
         "auto classes": thinned(
             weald.AutoForestClassifier(**shared).fit(X, np.digitize(Y, [2, 3]), groups=groups)
         ),
@@ -115,7 +109,7 @@ def load(tmp_path):
 
 def assert_sound(model):
     """The slow, obvious statement of what the kernels assume."""
-    for forest in model.forests:
+    for forest in (term.forest for term in model.terms):
         for tree in forest.trees:
             children = []
             for index, (number, left, test) in enumerate(tree.nodes.tolist()):
@@ -127,7 +121,7 @@ def assert_sound(model):
                     assert left == index
                     assert forest.width == 1 or number in range(len(tree.values))
             assert sorted(children) == list(range(1, len(tree.nodes)))
-            assert tree.values.shape[1] == model.outputs.width
+            assert tree.values.shape[1] == model.task.width
             assert len(tree.level_ranks) == sum(count + 1 for count in forest.level_counts if count)
             n_records = len(tree.numbers) or (len(tree.nodes) + 1) // 2
             assert len(tree.counts) == len(tree.weights) == len(tree.impurities) == n_records
@@ -137,15 +131,15 @@ def use(model):
     """Run every kernel that reads a saved part."""
     features = model.schema.encode(X)
     scores = model.score(features, 1)
-    assert len(model.predict(features, 1)) == len(Scorer(model, features, 1).whole.scores) == len(X)
+    assert len(model.predict(features, 1)) == len(honest_scores(model, X)) == len(X)
     model.importances(1)
     if model.leaf_rows:
         assert np.isin(
-            model.leaf_rows.quantiles(model.forests[0], features, np.array([0.0, 0.5, 1.0]), 1),
+            model.leaf_rows.quantiles(model.forest, features, np.array([0.0, 0.5, 1.0]), 1),
             model.leaf_rows.targets,
         ).all()
-    if model.uncertainty and model.uncertainty[0].ladder.reaches(0.8):
-        if model.outputs.classes:
+    if model.uncertainty and model.uncertainty[0].overall.reaches(0.8):
+        if model.task.kind == "classification":
             assert model.sets(scores, 0.8)[0].any(axis=1).all()
         else:
             assert not np.greater(*model.intervals(features, scores, 0.8, 1).T).any()

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from weald import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
-from weald.model import archive, tree_packing
-from weald.model.file import load_model, save_model
-from weald.model.outputs import Exp
+from weald.model.file import archive, load_model, save_model, tree_packing
+from weald.model.terms import BaggedTerm
+from weald.tasks.links import Exp
+from weald.tasks.regression import Regression
 
 
 def table(n_rows=400, seed=0, n_tags=12):
@@ -36,11 +37,13 @@ def reloaded(model, tmp_path):
 
 
 def assert_same(model, loaded, X):
-    assert (loaded.schema, loaded.link, loaded.weights) == (model.schema, model.link, model.weights)
-    assert (loaded.outputs.names, loaded.notes) == (model.outputs.names, model.notes)
+    assert (loaded.schema, loaded.task.link, loaded.record) == (model.schema, model.task.link, model.record)
+    assert (loaded.task.names, loaded.notes) == (model.task.names, model.notes)
     assert bits(loaded.score(loaded.schema.encode(X))) == bits(model.score(model.schema.encode(X)))
     assert bits(loaded.importances()) == bits(model.importances())
-    for forest, other in zip(model.forests, loaded.forests, strict=True):
+    for term, again in zip(model.terms, loaded.terms, strict=True):
+        assert (again.weight, again.role) == (term.weight, term.role)
+        forest, other = term.forest, again.forest
         for index, (tree, twin) in enumerate(zip(forest.trees, other.trees, strict=True)):
             assert (bits(twin.nodes), twin.seed) == (bits(tree.nodes), tree.seed)
             assert list(map(bits, other.outline(index))) == list(map(bits, forest.outline(index)))
@@ -76,14 +79,13 @@ def test_a_blend_with_mixed_trees_in_several_batches_reloads(tmp_path, monkeypat
     monkeypatch.setattr(tree_packing, "_BATCH_BYTES", 20_000)
     X, y = table()
     plain, *others = (FITS[name](X, y).model_ for name in ("regression", "monotonic", "weighted"))
-    mixed = plain.forests[0].with_trees([model.forests[0].trees[0] for model in [plain, *others] * 3])
+    mixed = plain.forest.with_trees([model.forest.trees[0] for model in [plain, *others] * 3])
     model = replace(
         plain,
-        forests=(*plain.forests, mixed),
-        weights=(0.1, -1 / 3),
+        terms=(BaggedTerm(plain.forest, 0.1), BaggedTerm(mixed, -1 / 3, "residual")),
         intercept=np.array([np.pi]),
-        link=Exp(1.0),
-        lineage=None,
+        task=Regression(("y",), Exp(1.0)),
+        fingerprint=None,
         notes={"id": "Größe", "errors": [0.1, None]},
     )
     assert_same(model, reloaded(model, tmp_path), X)
@@ -95,7 +97,7 @@ def test_long_level_tables_shrink_and_route_every_level_as_before(kind, tmp_path
     model = kind(5, min_samples_leaf=5).fit(X, y > 2).model_
     loaded = reloaded(model, tmp_path)
     assert_same(model, loaded, table(20_000, seed=1, n_tags=1100)[0])
-    for before, after in zip(model.forests[0].trees, loaded.forests[0].trees, strict=True):
+    for before, after in zip(model.forest.trees, loaded.forest.trees, strict=True):
         assert after.level_ranks[:4].tolist() == before.level_ranks[:4].tolist()
         assert len(set(after.level_ranks)) < len(set(before.level_ranks)) / 3
     first = (tmp_path / "model.weald").read_bytes()
@@ -137,8 +139,8 @@ def test_labels_keep_their_values_and_type(labels, tmp_path):
 def test_a_model_that_compresses_past_the_limit_is_padded_so_that_it_loads(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "_ALLOWANCE", 0)
     model = FITS["only roots"](*table()).model_
-    many = replace(model, forests=(model.forests[0].with_trees(model.forests[0].trees[:1] * 10_000),))
-    assert len(reloaded(many, tmp_path).forests[0].trees) == 10_000
+    many = model.with_term(BaggedTerm(model.forest.with_trees(model.forest.trees[:1] * 10_000)))
+    assert len(reloaded(many, tmp_path).forest.trees) == 10_000
     assert bytes(5000) in (tmp_path / "model.weald").read_bytes()
 
 
@@ -149,7 +151,10 @@ class Square:
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"notes": {"a": {1}}}, "must be JSON"), ({"link": Square()}, "no place for Square")],
+    [
+        ({"notes": {"a": {1}}}, "must be JSON"),
+        ({"task": Regression(("y",), Square())}, "no place for Square"),
+    ],
 )
 def test_a_model_that_cannot_be_saved_leaves_the_earlier_file_whole(change, message, tmp_path):
     model, path = FITS["binary"](*table()).model_, tmp_path / "model.weald"

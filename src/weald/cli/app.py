@@ -31,7 +31,7 @@ def _weald(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Random forests on tables as they are: text, dates and gaps need no preparation."""
+    """Random forests on tables as they are: text, dates and missing cells need no preparation."""
 
 
 def run(arguments: Sequence[str] | None) -> int:

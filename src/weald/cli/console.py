@@ -2,26 +2,20 @@
 
 import json
 import logging
-import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-# What a terminal would obey: control characters, and those that reorder a line.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+from weald.wording import escaped
 
 
 def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     for line in lines:
-        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        print(escaped(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def show_json(value: Any, stream: TextIO | None = None) -> None:
@@ -35,29 +29,6 @@ def notify(message: str) -> None:
 def is_watched() -> bool:
     """Whether someone would see a progress bar."""
     return sys.stderr.isatty()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
-
-
-def listed(names: Sequence[Any], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """An indented table. `sides` has < or > for each column."""
-    from rich.cells import cell_len
-
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(cell: str, width: int, side: str) -> str:
-        padding = " " * (width - cell_len(cell))
-        return cell + padding if side == "<" else padding + cell
-
-    return [("  " + "  ".join(map(padded, row, widths, sides))).rstrip() for row in rows]
 
 
 class _Relay(logging.Handler):

@@ -10,17 +10,16 @@ import polars as pl
 import typer
 
 from weald.atomic import check_output
-from weald.cli.batches import Batch, model_batches
 from weald.cli.console import is_watched, notify, show, show_json
 from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads
-from weald.cli.record import Record
+from weald.evaluation.dataset import concatenate_features
 from weald.insight import explanation as explaining
 from weald.insight.explanation import Explanation
-from weald.insight.wording import output_index, output_labels, score_names
+from weald.loading.model_batches import Batch, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
 from weald.progress import progress_bar
-from weald.tables.features import shape_of, take_rows
+from weald.tables.features import Features, shape_of, take_rows
 from weald.tables.files import write_table
 
 _SUMMARISED_ROWS = 500
@@ -66,20 +65,18 @@ def explain(
         if as_json:
             raise ValueError("--json is for what is printed, so it cannot be used with --output.")
     model = load_model(model_path)
-    labels = output_labels(model.outputs)
-    chosen = None if question.score is None else output_index(labels, question.score)
-    id_name = Record.of(model).id if question.id is None else question.id
+    outputs = (
+        model.task.usual_outputs if question.score is None else [model.task.output_index(question.score)]
+    )
+    id_name = model.record.id if question.id is None else question.id
     extra = {} if id_name is None else {id_name: "text"}
-    batches = model_batches(model, data, reading, strict, extra, extra if question.id is None else ())
+    batches = model_batches(model, data, reading.options, strict, extra, extra if question.id is None else ())
     if question.row is not None:
         batches = iter([_find_row(batches, id_name, question.row)])
     if output is not None:
-        outputs = (
-            [chosen] if chosen is not None else [1] if model.outputs.n_classes == (2,) else range(len(labels))
-        )
         shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-        write_table(_tables(model, batches, id_name, list(outputs), threads, shown), output)
-        name = score_names(model)[outputs[0]] if len(outputs) == 1 else "the score of its (output)"
+        write_table(_tables(model, batches, id_name, outputs, threads, shown), output)
+        name = model.task.score_names[outputs[0]] if len(outputs) == 1 else "the score of its (output)"
         notify(f"In each line, (expected) and the columns add up to (score), which is {name}.")
         return
     explanation = explaining.explain(model, _sample(batches), threads)
@@ -116,18 +113,17 @@ def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Bat
     return found[0]
 
 
-def _sample(batches: Iterator[Batch]) -> np.ndarray:
+def _sample(batches: Iterator[Batch]) -> Features:
     """The features of rows drawn evenly from all the batches: those with the lowest random keys."""
     # A common seed might be the one that made the data, and the keys would then repeat a column.
     random, keys, kept = np.random.default_rng(list(b"explain")), np.empty(0), []
     for _, features, _ in batches:
         drawn = random.random(shape_of(features)[0])
         rows = np.argsort(drawn)[:_SUMMARISED_ROWS]
-        chosen: Any = take_rows(features, rows)
-        kept.append(np.column_stack(chosen) if isinstance(chosen, list) else chosen)
+        kept.append(take_rows(features, rows))
         keys = np.append(keys, drawn[rows])
         lowest = np.argsort(keys)[:_SUMMARISED_ROWS]
-        keys, kept = keys[lowest], [np.concatenate(kept)[lowest]]
+        keys, kept = keys[lowest], [take_rows(concatenate_features(kept), lowest)]
     return kept[0]
 
 
@@ -140,7 +136,7 @@ def _tables(
     shown: bool,
 ) -> Iterator[pl.DataFrame]:
     """A line for each row and output."""
-    labels, names = pl.Series(map(str, output_labels(model.outputs))), model.schema.names
+    labels, names = pl.Series(map(str, model.task.outputs)), model.schema.names
     if clashes := {"(output)", "(expected)", "(score)"}.intersection([*names, id_name]):
         raise ValueError(f"Column {clashes.pop()!r} has the name of one that explain writes. Rename it.")
     step = max(1, min(_STEP_ROWS, _STEP_CELLS // (len(names) * len(labels))))
@@ -151,9 +147,8 @@ def _tables(
                 rows, places = np.arange(len(found)).repeat(len(outputs)), np.tile(outputs, len(found))
                 columns = []
                 if id_name and id_name in table.columns:
-                    columns.append(
-                        table[id_name].gather(first + rows).alias(id_name + " (id)" * (id_name in names))
-                    )
+                    title = f"{id_name} (id)" if id_name in names else id_name
+                    columns.append(table[id_name].gather(first + rows).alias(title))
                 if len(outputs) > 1:
                     columns.append(labels.gather(places).alias("(output)"))
                 columns.append(pl.Series("(expected)", found.expected[places]))
@@ -165,10 +160,8 @@ def _tables(
 
 def _as_json(explanation: Explanation, output: int) -> dict[str, Any]:
     """Every column, the strongest first."""
-    names, common = (
-        explanation.names,
-        {"adds_up_to": explanation.score_names[output], "rows": len(explanation)},
-    )
+    names = explanation.names
+    common = {"adds_up_to": explanation.score_names[output], "rows": len(explanation)}
     if len(explanation) > 1:
         ranked = zip(*explanation.ranking(output, len(names)), strict=True)
         return common | {"mean_sizes": {names[index]: size for index, size in ranked}}

@@ -7,11 +7,12 @@ import numpy as np
 import typer
 
 from weald.atomic import check_output, replacing
-from weald.cli.batches import Batch, model_batches
-from weald.cli.console import counted, listed, notify
+from weald.cli.console import notify
 from weald.cli.options import ModelPath, Reading, Threads
+from weald.loading.model_batches import Batch, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
+from weald.wording import counted, listed
 
 
 def export(
@@ -32,7 +33,7 @@ def export(
     proto = to_onnx(model)
     content = proto.SerializeToString()
     if verify is not None:
-        _verify(model, content, model_batches(model, verify, reading, False, {}), threads)
+        _verify(model, content, model_batches(model, verify, reading.options, False, {}), threads)
     with replacing(output) as file:
         file.write(content)
     inputs, outputs = counted(len(proto.graph.input), "input"), [value.name for value in proto.graph.output]

@@ -6,10 +6,9 @@ import typer
 
 from weald.cli.console import show, show_json
 from weald.cli.options import AsJson, ModelPath
-from weald.cli.summary import summarise, summary_lines
-from weald.insight.trees import tree_text
+from weald.insight.summary import summarise, summary_lines
+from weald.insight.tree_text import tree_text
 from weald.model.file import load_model
-from weald.model.model import Model
 
 
 def inspect(
@@ -22,15 +21,10 @@ def inspect(
         raise ValueError("--tree prints text, so it cannot be used with --json.")
     model = load_model(model_path)
     if tree is not None:
-        show(_tree_lines(model, tree))
+        if not 0 <= tree < model.n_trees:
+            raise ValueError(f"--tree must be from 0 to {model.n_trees - 1}, not {tree}.")
+        show(tree_text(model, tree).split("\n"))
     elif as_json:
         show_json(summarise(model))
     else:
-        show(summary_lines(summarise(model)))
-
-
-def _tree_lines(model: Model, index: int) -> list[str]:
-    n_trees = sum(len(forest.trees) for forest in model.forests)
-    if not 0 <= index < n_trees:
-        raise ValueError(f"--tree must be from 0 to {n_trees - 1}, not {index}.")
-    return tree_text(model, index).split("\n")
+        show(summary_lines(model))

@@ -29,6 +29,9 @@ DataPath = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every usable core.")]
+Weight = Annotated[
+    str | None, typer.Option(metavar="NAME", help="How much each row counts. Default: as at fit.")
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Make unseen levels and newly empty columns errors.")]
 Scheduler = Annotated[
     str | None,

@@ -2,9 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,15 +13,15 @@ import polars as pl
 import typer
 
 from weald.atomic import check_output
-from weald.cli.batches import Tally, model_batches
 from weald.cli.console import is_watched
 from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads
-from weald.cli.record import Record
+from weald.loading.model_batches import FileSurprises, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
 from weald.progress import progress_bar
 from weald.tables.features import Features
-from weald.tables.files import write_table
+from weald.tables.files import ReadOptions, write_table
+from weald.tasks.classification import Classification
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,10 @@ class Answers:
     ] = None
 
     def check(self, model: Model) -> None:
-        if self.proba and not model.outputs.classes:
+        n_classes = model.task.n_classes if isinstance(model.task, Classification) else ()
+        if self.proba and not n_classes:
             raise ValueError("--proba needs a classification model, and this one predicts numbers.")
-        if self.threshold is not None and model.outputs.n_classes != (2,):
+        if self.threshold is not None and n_classes != (2,):
             raise ValueError("--threshold needs a model that chooses between two classes.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise ValueError(f"--threshold must be a probability from 0 to 1, not {self.threshold:g}.")
@@ -53,26 +55,25 @@ class Answers:
 
     def columns(self, model: Model, features: Features, threads: int | None) -> Iterator[pl.Series]:
         scores = model.score(features, threads)
-        if model.outputs.classes:
-            return self._label_columns(model, scores)
+        if isinstance(model.task, Classification):
+            return self._label_columns(model, model.task, scores)
         return self._number_columns(model, features, scores, threads)
 
     def _number_columns(
         self, model: Model, features: Features, scores: np.ndarray, threads: int | None
     ) -> Iterator[pl.Series]:
-        names = model.outputs.names
-        yield from map(pl.Series, names, model.link(scores).T)
+        names = model.task.names
+        yield from map(pl.Series, names, model.task.estimates(scores))
         if self.interval is not None:
             bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
             yield from map(
                 pl.Series, (f"{name}_{end}" for name in names for end in ("lower", "upper")), bounds.T
             )
 
-    def _label_columns(self, model: Model, scores: np.ndarray) -> Iterator[pl.Series]:
-        outputs = model.outputs
+    def _label_columns(self, model: Model, task: Classification, scores: np.ndarray) -> Iterator[pl.Series]:
         sets = None if self.interval is None else model.sets(scores, self.interval)
-        for output, shares in enumerate(outputs.probabilities(model.link(scores))):
-            name, labels = outputs.names[output], outputs.classes[output].tolist()
+        for output, shares in enumerate(task.estimates(scores)):
+            name, labels = task.names[output], task.classes[output].tolist()
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold
             yield pl.Series(name, labels).gather(chosen.astype(np.uint32))
             if self.proba:
@@ -90,26 +91,23 @@ def _spelled_sets(members: np.ndarray, labels: list[Any]) -> pl.Series:
     return pl.repeat(None, len(sizes), dtype=pl.String, eager=True).scatter(joined["row"], joined["label"])
 
 
-def predictions(
-    model: Model,
-    path: str,
+def _predictions(
     answers: Answers,
-    reading: Reading,
+    options: ReadOptions,
     id: str | None,
     strict: bool,
+    model: Model,
+    path: str,
     threads: int | None,
-    tally: Tally | None = None,
-) -> Generator[pl.DataFrame, None, None]:
+    surprises: FileSurprises,
+) -> Iterator[pl.DataFrame]:
     """What to write for one file, a batch at a time. Only an `id` that was asked for must be there."""
-    id_name = Record.of(model).id if id is None else id
+    id_name = model.record.id if id is None else id
     extra = {} if id_name is None else {id_name: "text"}
-    own = Tally() if tally is None else tally
-    for batch in model_batches(model, path, reading, strict, extra, extra if id is None else (), own):
+    for batch in model_batches(model, path, options, strict, extra, extra if id is None else (), surprises):
         if not batch.table.width:
-            own.absent_id = id_name
+            surprises.absent_id = id_name
         yield _joined([*batch.table.iter_columns(), *answers.columns(model, batch.features, threads)])
-    if tally is None:
-        own.report(path, strict)
 
 
 def predict(
@@ -132,20 +130,30 @@ def predict(
     model = load_model(model_path)
     answers.check(model)
     shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-    if scheduler is None:
-        tables = predictions(model, data, answers, reading, id, strict, threads)
-    else:
-        from weald.cli.cluster import predictions_on_cluster  # An optional extra.
+    predictor, surprises = partial(_predictions, answers, reading.options, id, strict), FileSurprises()
+    with ExitStack() as stack:
+        if scheduler is None:
+            tables = predictor(model, data, threads, surprises)
+        else:
+            from weald.dask import folders, local, scheduling  # An optional extra.
 
-        tables = predictions_on_cluster(scheduler, model, data, output, answers, reading, id, strict, threads)
-    with closing(tables), progress_bar("Predicting rows", None, shown) as advance:
-        write_table(_counted(tables, advance) if advance else tables, output)
+            check_output(output, files := folders.list_files(data))
+            work = stack.enter_context(
+                scheduling.ClusterWork(stack.enter_context(local.connected(scheduler, threads)), False)
+            )
+            tables = folders.predict_files(
+                work, model, files, predictor, model.record.id if id is None else id, surprises
+            )
+        advance = stack.enter_context(progress_bar("Predicting rows", None, shown))
 
+        def counted() -> Iterator[pl.DataFrame]:
+            for table in tables:
+                yield table
+                if advance:
+                    advance(table.height)
+            surprises.report(data, strict)  # Before the output is complete, which --strict may yet refuse.
 
-def _counted(tables: Iterator[pl.DataFrame], advance: Callable[[int], None]) -> Iterator[pl.DataFrame]:
-    for table in tables:
-        yield table
-        advance(table.height)
+        write_table(counted(), output)
 
 
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:

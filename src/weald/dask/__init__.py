@@ -3,6 +3,7 @@
 from weald.extras import from_extra
 
 with from_extra("dask"):
+    import cryptography  # noqa: F401  Dask needs it to make keys.
     import distributed  # noqa: F401
 
 from weald.dask.fitting import fit

@@ -2,22 +2,20 @@
 
 import logging
 import math
-from copy import copy
 from numbers import Integral
 from typing import Any, TypeVar
 
 import dask
 from distributed import Client, default_client
 
-from weald.dask import sampled, spread
+from weald.dask import sampled, whole_table
 from weald.dask.capacity import Capacity, workers_of
+from weald.dask.first_pass import size_of, take_survey
 from weald.dask.partitions import Partitions, of_collections, of_memory
-from weald.dask.rows import Judge
-from weald.dask.survey import size_of, take_survey
-from weald.dask.tasks import Tasks
-from weald.estimators.base import FitOptions
-from weald.estimators.parameters import check_parameters, root_seed
+from weald.dask.scheduling import ClusterWork
 from weald.estimators.plain import PlainForest
+from weald.training.bagging_recipe import BaggingRecipe
+from weald.training.recipe import Fit
 
 Fitted = TypeVar("Fitted")
 
@@ -51,14 +49,38 @@ def fit(
         With more rows than this, trees get samples. By default, what a worker can hold: both the rows while
         it grows trees, and the finished forest while it predicts.
     """
-    with Fit(estimator, client, max_rows_per_tree, FitOptions()) as work:
+    if not isinstance(estimator, PlainForest):
+        raise TypeError(
+            f"weald.dask.fit spreads the independent trees of one of weald's plain forests, and "
+            f"{type(estimator).__name__} is not one. Use a RandomForest or ExtraTrees estimator. An "
+            "AutoForest can be fitted on one machine, and then given to weald.dask.predict."
+        )
+    if max_rows_per_tree is not None and (
+        not isinstance(max_rows_per_tree, Integral) or max_rows_per_tree < 2
+    ):
+        raise ValueError(
+            f"max_rows_per_tree must be an int of at least 2, or None. Got {max_rows_per_tree!r} instead."
+        )
+    recipe, most_rows = estimator.recipe(), max_rows_per_tree and int(max_rows_per_tree)
+    with ClusterWork(client_or_current(client), recipe.verbose) as work:
         if dask.is_dask_collection(X):
-            work.on_partitions(of_collections(work.tasks, X, y, sample_weight), sample_weight is not None)
+            fitted = fit_partitions(
+                work, recipe, of_collections(work, X, y, sample_weight), sample_weight is not None, most_rows
+            )
         elif dask.is_dask_collection(y):
             raise ValueError("y is a Dask collection but X is in memory. Pass y.compute().")
         else:
-            work.in_memory(X, y, sample_weight)
+            fitted = _fit_in_memory(work, recipe, X, y, sample_weight, most_rows)
+    adopt(estimator, fitted)
     return estimator
+
+
+def adopt(estimator: PlainForest, fitted: Fit) -> None:
+    """A sampled fit's notes also get the score, which is the estimator's to define."""
+    if note := fitted.model.notes.get("dask"):
+        score = float(estimator.held_out_score(fitted))
+        note["held_out_score"] = score if math.isfinite(score) else None
+    estimator.adopt(fitted)
 
 
 def client_or_current(client: Client | None) -> Client:
@@ -70,87 +92,46 @@ def client_or_current(client: Client | None) -> Client:
         ) from None
 
 
-class Fit:
-    """Works on a copy of the estimator, so that a failed or cancelled fit loses no earlier model."""
+def _fit_in_memory(
+    work: ClusterWork, recipe: BaggingRecipe, X: Any, y: Any, weights: Any, most_rows: int | None
+) -> Fit:
+    """The client holds the rows, so it could hold the forest: only the table has to fit a worker."""
+    job = recipe.prepare(*recipe.reader.read(X, y, weights))
+    n_rows, (n_bytes, n_cells) = job.data.n_rows, size_of(job.data.features)
+    row_bytes = (n_bytes + 2 * job.targets.values.nbytes) / n_rows
+    capacity = Capacity(workers_of(work.client), row_bytes, n_cells / n_rows, job.targets)
+    if n_rows <= (most_rows or capacity.whole_table):
+        return whole_table.fit_in_memory(work, capacity.workers, recipe, job)
+    del job
+    partitions = of_memory(work, X, y, weights, n_rows, math.ceil(_PARTITION_SHARE * capacity.whole_table))
+    return fit_partitions(work, recipe, partitions, weights is not None, most_rows)
 
-    def __init__(self, estimator: Any, client: Client | None, most_rows: Any, options: FitOptions) -> None:
-        if not isinstance(estimator, PlainForest):
-            raise TypeError(
-                f"weald.dask.fit spreads the independent trees of one of weald's plain forests, and "
-                f"{type(estimator).__name__} is not one. Use a RandomForest or ExtraTrees estimator. An "
-                "AutoForest can be fitted on one machine, and then given to weald.dask.predict."
-            )
-        if most_rows is not None and (not isinstance(most_rows, Integral) or int(most_rows) < 2):
-            raise ValueError(
-                f"max_rows_per_tree must be an int of at least 2, or None. Got {most_rows!r} instead."
-            )
-        check_parameters(estimator, estimator._forms)
-        self.tasks = Tasks(client_or_current(client), bool(estimator.verbose))
-        self._original, self._most_rows, self._options = estimator, most_rows and int(most_rows), options
-        self._estimator = copy(estimator)
-        self._estimator.random_state = root_seed(estimator.random_state)  # A task may have to run again.
 
-    def __enter__(self) -> "Fit":
-        return self
-
-    def __exit__(self, error_type: type | None, *_: object) -> None:
-        self.tasks.__exit__()
-        if error_type is None:
-            attributes = vars(self._estimator) | self._original.get_params(deep=False)
-            self._original.__dict__.clear()
-            self._original.__dict__.update(attributes)
-
-    def in_memory(self, X: Any, y: Any, weights: Any) -> None:
-        """The client holds the rows, so it could hold the forest: only the table has to fit a worker."""
-        estimator = self._estimator
-        job = estimator._prepare(self._options, *estimator._encode(X), y, weights)
-        n_rows, (n_bytes, n_cells) = job.sampling.n_rows, size_of(job.features)
-        row_bytes = (n_bytes + 2 * job.targets.values.nbytes) / n_rows
-        capacity = Capacity(workers_of(self.tasks.client), row_bytes, n_cells / n_rows, job.targets)
-        if n_rows <= (self._most_rows or capacity.whole_table):
-            spread.fit_in_memory(self.tasks, capacity.workers, estimator, job)
-        else:
-            del job
-            rows_each = math.ceil(_PARTITION_SHARE * capacity.whole_table)
-            self.on_partitions(of_memory(self.tasks, X, y, weights, n_rows, rows_each), weights is not None)
-
-    def on_partitions(self, partitions: Partitions, weighted: bool, judge: Judge | None = None) -> Any:
-        """Gives what `judge` found. It needs an estimator with `oob_score`."""
-        tasks, estimator, options = self.tasks, self._estimator, self._options
-        survey, examples = take_survey(tasks, partitions, estimator, options.log_target)
-        n_rows = survey.n_rows
-        capacity = Capacity(workers_of(tasks.client), survey.row_bytes, survey.row_cells, examples.targets)
-        settings = sampled.settings_for(estimator, survey.schema, examples.targets, n_rows)
-        for_forest = capacity.for_forest(settings, estimator.n_estimators)
-        is_held = n_rows <= capacity.whole_table and sampled.bag_of(estimator, n_rows)[1] <= for_forest
-        if n_rows <= self._most_rows if self._most_rows else is_held:
-            return spread.fit_partitions(
-                tasks, capacity.workers, estimator, options, partitions, survey, judge
-            )
-
-        self._refuse_if_all_rows_are_needed(n_rows)
-        most_rows = self._most_rows or min(capacity.own_table, for_forest)
-        draw = sampled.plan_draw(estimator, options, survey, examples, most_rows, weighted)
-        message = f"Each tree draws {draw.rows_per_tree:,} of the {n_rows:,} rows"
-        if not self._most_rows and draw.rows_per_tree == most_rows:
-            message += ", which is what a worker can hold"
-            message += ". Fewer trees or larger leaves would allow more" if most_rows == for_forest else ""
-        # With no logging set up, Python shows warnings alone. A number that the user chose needs none.
-        level = logging.INFO if self._most_rows and not estimator.verbose else logging.WARNING
-        logging.getLogger("weald").log(level, f"{message}. {draw.held_out.sum():,} rows are held out.")
-        return sampled.fit_samples(
-            tasks, capacity, estimator, options, partitions, draw, examples.targets, judge
+def fit_partitions(
+    work: ClusterWork, recipe: BaggingRecipe, partitions: Partitions, weighted: bool, most_rows: int | None
+) -> Fit:
+    survey, examples = take_survey(work, partitions, recipe.reader)
+    n_rows, targets = survey.n_rows, survey.blank.task.targets(examples.truth)
+    capacity = Capacity(workers_of(work.client), survey.row_bytes, survey.row_cells, targets)
+    for_forest = capacity.for_forest(recipe.settings_for(survey.blank, n_rows), recipe.n_trees)
+    is_held = n_rows <= capacity.whole_table and sampled.bag_of(recipe, n_rows)[1] <= for_forest
+    if n_rows <= most_rows if most_rows else is_held:
+        return whole_table.fit_partitions(work, capacity.workers, recipe, partitions, survey)
+    if recipe.keeps_leaf_rows or recipe.earlier:
+        who, instead = "A warm start", "set warm_start=False"
+        if recipe.keeps_leaf_rows:
+            who, instead = "QuantileForestRegressor", "use RandomForestRegressor and predict_interval"
+        raise ValueError(
+            f"{who} needs all {n_rows:,} rows on one worker, which is more than max_rows_per_tree or the "
+            f"workers' memory allows. Raise that limit, or {instead}."
         )
-
-    def _refuse_if_all_rows_are_needed(self, n_rows: int) -> None:
-        estimator = self._estimator
-        keeps_rows = type(estimator)._complete is not PlainForest._complete
-        if keeps_rows or estimator._earlier_model:
-            who = type(estimator).__name__ if keeps_rows else "A warm start"
-            instead = (
-                "use RandomForestRegressor and predict_interval" if keeps_rows else "set warm_start=False"
-            )
-            raise ValueError(
-                f"{who} needs all {n_rows:,} rows on one worker, which is more than max_rows_per_tree or the "
-                f"workers' memory allows. Raise that limit, or {instead}."
-            )
+    limit = most_rows or min(capacity.own_table, for_forest)
+    draw = sampled.plan_draw(recipe, survey, examples, limit, weighted)
+    message = f"Each tree draws {draw.rows_per_tree:,} of the {n_rows:,} rows"
+    if not most_rows and draw.rows_per_tree == limit:
+        message += ", which is what a worker can hold"
+        message += ". Fewer trees or larger leaves would allow more" if limit == for_forest else ""
+    # With no logging set up, Python shows warnings alone. A number that the user chose needs none.
+    level = logging.INFO if most_rows and not recipe.verbose else logging.WARNING
+    logging.getLogger("weald").log(level, f"{message}. {draw.held_out.sum():,} rows are held out.")
+    return sampled.fit_samples(work, capacity, recipe, partitions, draw)

@@ -1,10 +1,15 @@
-"""A cluster on this machine."""
+"""A cluster on this machine, and a client for one command."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dask
-from distributed import LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.deploy.utils import nprocesses_nthreads
+
+from weald.forest.threads import thread_count
 
 # These wake every process 150 times a second, to feed a dashboard that is not there.
 _UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
@@ -23,3 +28,22 @@ def local_cluster(n_workers: int, threads_each: int, **options: Any) -> LocalClu
             silence_logs=logging.CRITICAL,
             **options,
         )
+
+
+@contextmanager
+def connected(scheduler: str, threads: int | None) -> Iterator[Client]:
+    try:
+        if scheduler == "local":
+            # Workers run whatever they are sent, so keys shut out the machine's other users.
+            shape = nprocesses_nthreads(thread_count(threads))
+            patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})  # Restarts are slow.
+            with patience, local_cluster(*shape, security=True) as cluster, Client(cluster) as client:
+                yield client
+        else:
+            with Client(scheduler) as client:
+                yield client
+    except KilledWorker:
+        raise ValueError(
+            "Workers died again and again, most likely for lack of memory. Give them more, or use smaller "
+            "files, a lower --max-rows-per-tree or fewer --trees."
+        ) from None

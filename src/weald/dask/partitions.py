@@ -12,7 +12,7 @@ from dask.task_spec import Task, TaskRef
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from weald.dask.tasks import Tasks, new_name, until_cancelled
+from weald.dask.scheduling import ClusterWork, new_name, until_cancelled
 
 
 class Chunk(NamedTuple):
@@ -35,11 +35,11 @@ class Partitions:
     def map(self, function: Callable[..., Any], *shared: Any) -> tuple[dict[Any, Any], list[Any]]:
         """The graph and keys of `function(index, chunks, *shared)`. Each computation reads the rows again."""
         name = new_name(function.__name__.strip("_"))
-        tasks = [
+        visits = [
             Task((name, index), _visit, function, self.read, index, len(shared), *shared, *arguments)
             for index, arguments in enumerate(self.arguments)
         ]
-        return self.graph | {task.key: task for task in tasks}, [task.key for task in tasks]
+        return self.graph | {task.key: task for task in visits}, [task.key for task in visits]
 
 
 def _visit(function: Any, read: Any, index: int, n_shared: int, *arguments: Any) -> Any:
@@ -57,23 +57,23 @@ class _Parts(NamedTuple):
     lengths: tuple[int, ...] | None  # If they are known without reading.
 
 
-def of_collections(tasks: Tasks, X: Any, y: Any, weights: Any) -> Partitions:
+def of_collections(work: ClusterWork, X: Any, y: Any, weights: Any) -> Partitions:
     """`y` and `weights` are matched to `X` by position, and cut where it is if they are cut elsewhere."""
     if getattr(X, "ndim", None) != 2:
         raise TypeError("X must be a Dask DataFrame or a Dask Array of two dimensions.")
     given = {"y": y} | ({} if weights is None else {"sample_weight": weights})
     features = _parts_of(X)
-    tables = [features, *(_cut_like(tasks, features, values, name) for name, values in given.items())]
+    tables = [features, *(_cut_like(work, features, values, name) for name, values in given.items())]
     rows = enumerate(zip(*(table.keys for table in tables), strict=True))
     graph = {key: task for table in tables for key, task in table.graph.items()}
     return Partitions(_one_chunk, [(index, *map(TaskRef, keys)) for index, keys in rows], graph)
 
 
-def of_memory(tasks: Tasks, X: Any, y: Any, weights: Any, n_rows: int, rows_each: int) -> Partitions:
+def of_memory(work: ClusterWork, X: Any, y: Any, weights: Any, n_rows: int, rows_each: int) -> Partitions:
     X = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "shape") else np.asarray(X, object)
     tables = (X, y) if weights is None else (X, y, np.broadcast_to(weights, n_rows))
     cuts = [slice(first, min(first + rows_each, n_rows)) for first in range(0, n_rows, rows_each)]
-    sent = [[tasks.send(_safe_indexing(table, cut), "rows") for table in tables] for cut in cuts]
+    sent = [[work.send(_safe_indexing(table, cut), "rows") for table in tables] for cut in cuts]
     return Partitions(_one_chunk, [(index, *own) for index, own in enumerate(sent)], {})
 
 
@@ -88,7 +88,7 @@ def _parts_of(collection: Any) -> _Parts:
     return _Parts(dict(parts[0].dask), [part.key for part in parts], lengths)
 
 
-def _cut_like(tasks: Tasks, features: _Parts, values: Any, name: str) -> _Parts:
+def _cut_like(work: ClusterWork, features: _Parts, values: Any, name: str) -> _Parts:
     if values is None or np.isscalar(values):
         raise ValueError(f"{name} needs a value for each row, such as a column of the frame, not {values!r}.")
     if dask.is_dask_collection(values):
@@ -96,9 +96,9 @@ def _cut_like(tasks: Tasks, features: _Parts, values: Any, name: str) -> _Parts:
         if len(own.keys) == len(features.keys) and len({own.lengths, features.lengths} - {None}) < 2:
             return own
     else:
-        sent = tasks.send(values, name)
+        sent = work.send(values, name)
         own = _Parts({sent.key: sent}, [sent.key], (len(values),))
-    wanted, held = _starts(tasks, features), _starts(tasks, own)
+    wanted, held = _starts(work, features), _starts(work, own)
     if wanted[-1] != held[-1]:
         raise ValueError(f"X and {name} have inconsistent numbers of samples: {wanted[-1]} and {held[-1]}.")
     label, cuts = new_name("cut"), []
@@ -109,13 +109,13 @@ def _cut_like(tasks: Tasks, features: _Parts, values: Any, name: str) -> _Parts:
     return _Parts(own.graph | {cut.key: cut for cut in cuts}, [cut.key for cut in cuts], None)
 
 
-def _starts(tasks: Tasks, parts: _Parts) -> list[int]:
+def _starts(work: ClusterWork, parts: _Parts) -> list[int]:
     """Each part's first row, and then the number of rows."""
     if parts.lengths is not None:
         return [0, *accumulate(parts.lengths)]
     label = new_name("length")
     counts = {(label, i): Task((label, i), len, TaskRef(key)) for i, key in enumerate(parts.keys)}
-    return [0, *accumulate(tasks.gather(tasks.compute(parts.graph | counts, list(counts)), "Counting rows"))]
+    return [0, *accumulate(work.gather(work.compute(parts.graph | counts, list(counts)), "Counting rows"))]
 
 
 def _cut(rows: slice, *parts: Any) -> Any:

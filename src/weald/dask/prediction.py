@@ -7,13 +7,15 @@ from typing import Any
 import dask
 import numpy as np
 from distributed import Client
+from sklearn.utils.validation import check_is_fitted
 
 from weald.dask.fitting import client_or_current
-from weald.dask.tasks import send
-from weald.estimators.fitted import Fitted
+from weald.dask.scheduling import send
+from weald.estimators.base import Estimator
 from weald.model.model import Model
 from weald.tables.features import Features
 from weald.tables.names import match_names
+from weald.tasks.classification import Classification
 
 # From a model, some rows and their scores, to an array with a row for each.
 Answer = Callable[[Model, Features, np.ndarray], np.ndarray]
@@ -26,16 +28,16 @@ def predict(model: Any, X: Any, client: Client | None = None) -> Any:
     DataFrame if there are several outputs.
     """
     fitted = _model_of(model)
-    return _mapped(fitted, X, client, [(_decisions, list(fitted.outputs.names))])[0]
+    return _mapped(fitted, X, client, [(_decisions, list(fitted.task.names))])[0]
 
 
 def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
     """What `model.predict_proba` gives, lazily: an Array, or a DataFrame whose columns are the classes."""
     fitted = _model_of(model)
-    if not fitted.outputs.classes:
+    if not isinstance(fitted.task, Classification):
         raise TypeError(f"predict_proba needs a classifier, and {type(model).__name__} predicts numbers.")
     answers = [
-        (partial(_shares, output), labels.tolist()) for output, labels in enumerate(fitted.outputs.classes)
+        (partial(_shares, output), labels.tolist()) for output, labels in enumerate(fitted.task.classes)
     ]
     shares = _mapped(fitted, X, client, answers)
     return shares if len(shares) > 1 else shares[0]
@@ -44,16 +46,16 @@ def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
 def predict_interval(model: Any, X: Any, coverage: float = 0.9, client: Client | None = None) -> Any:
     """What `model.predict_interval` gives, lazily: an Array, or a DataFrame of y_lower and y_upper."""
     fitted = _model_of(model)
-    names = [f"{name}_{end}" for name in fitted.outputs.names for end in ("lower", "upper")]
+    names = [f"{name}_{end}" for name in fitted.task.names for end in ("lower", "upper")]
     return _mapped(fitted, X, client, [(partial(_bounds, coverage), names)])[0]
 
 
 def _decisions(model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
-    return model.outputs.decide(model.link(scores))
+    return model.task.predict(scores)
 
 
 def _shares(output: int, model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
-    return model.outputs.probabilities(model.link(scores))[output]
+    return model.task.estimates(scores)[output]
 
 
 def _bounds(coverage: float, model: Model, features: Features, scores: np.ndarray) -> np.ndarray:
@@ -61,9 +63,10 @@ def _bounds(coverage: float, model: Model, features: Features, scores: np.ndarra
 
 
 def _model_of(estimator: Any) -> Model:
-    if not isinstance(estimator, Fitted):
+    if not isinstance(estimator, Estimator):
         raise TypeError(f"The model must be a fitted weald estimator, not a {type(estimator).__name__}.")
-    return estimator._model
+    check_is_fitted(estimator)
+    return estimator.model_
 
 
 def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any, list[Any]]]) -> list[Any]:
@@ -75,9 +78,8 @@ def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any
         )
     schema, is_frame = model.schema, hasattr(X, "columns")
     if is_frame and schema.named and all(isinstance(name, str) for name in X.columns):
-        X = X[
-            [X.columns[i] for i in match_names(schema.names, list(X.columns))]
-        ]  # The others are never read.
+        # The others are never read.
+        X = X[[X.columns[i] for i in match_names(schema.names, list(X.columns))]]
     elif X.shape[1] != schema.n_columns:
         raise ValueError(
             f"X has {X.shape[1]} features, but weald is expecting {schema.n_columns} features as input."

@@ -1,48 +1,72 @@
 """What every fitted estimator can do, whichever way its model was made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 
 from weald.atomic import FilePath
-from weald.estimators.explaining import Explaining
-from weald.estimators.parameters import FORMS, Form, check_parameters
+from weald.estimators.parameters import RULES, Rule, check_parameters, parameter_to_json, root_seed
+from weald.evaluation.dataset import Dataset
+from weald.evaluation.scoring import HeldOut, assess
+from weald.insight.dependence import Dependence, partial_dependence
+from weald.insight.explanation import Explanation, explain
+from weald.insight.importance import Importance, permutation_importance
+from weald.insight.shapley import expected_value
+from weald.model.file import save_model
+from weald.model.model import Model
+from weald.tables.features import shape_of
+from weald.tasks.classification import Classification
+from weald.tasks.regression import Regression
+from weald.tasks.targets import read_weights
+from weald.tasks.task import Task
+from weald.training.recipe import Fit, Recipe
 
 if TYPE_CHECKING:
-    from weald.insight.report.report import Report
+    from weald.report.measuring import Report
 
 
-@dataclass(frozen=True)
-class FitOptions:
-    """Choices that the command line offers and scikit-learn's `fit` has no place for."""
+class Estimator(BaseEstimator):
+    """Holds a fitted `Model` as `model_`. Dask and the command line fit through `recipe` and `adopt`."""
 
-    log_target: bool = False
-    weigh_sums: bool = False  # Draw rows uniformly, so that heavy ones are sometimes out of bag too.
-    groups: np.ndarray | None = None  # Each row's group, numbered from 0. Needs `weigh_sums`.
-    time: Any = None  # Each row's date or rising number. Only AutoForest takes it.
+    task_type: ClassVar[type[Task]]
+    rules: ClassVar[dict[str, tuple[Rule, ...]]] = RULES  # What each parameter may be.
+    n_jobs: int | None
+    model_: Model
+    held_out_: HeldOut
 
+    def recipe(self) -> Recipe:
+        """The fit that the parameters ask for, once they have been checked."""
+        raise NotImplementedError
 
-class Estimator(Explaining):
-    _forms: ClassVar[dict[str, tuple[Form, ...]]] = FORMS
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
+    def adopt(self, fit: Fit) -> Self:
+        """Become the fitted estimator. Nothing is changed before this, so a failed fit loses no model."""
+        self.model_ = fit.model
+        return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest on an array, a sparse matrix, or a pandas, polars or Arrow table."""
-        return self.fit_with(FitOptions(), X, y, sample_weight)
+        recipe = self.recipe()
+        return self.adopt(recipe.fit(*recipe.reader.read(X, y, sample_weight)))
 
-    def fit_with(self, options: FitOptions, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        check_parameters(self, self._forms)
-        self._fit(options, X, y, sample_weight)
-        return self
+    @property
+    def _model(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            ) from None
 
-    def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
-        raise NotImplementedError
+    def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        features = self._model.schema.encode(X)
+        n_rows = shape_of(features)[0]
+        return Dataset(features, self._model.task.encode(y, n_rows), read_weights(sample_weight, n_rows))
 
     def predict(self, X: Any) -> np.ndarray:
         """A number or a label for each row, with a column for each output if there are several."""
@@ -56,9 +80,18 @@ class Estimator(Explaining):
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model to one file, for `weald.load` and the command line."""
-        from weald.estimators.saving import save  # That module builds on this one.
-
-        save(self, path)
+        model = self._model
+        check_parameters(self)  # Loading would refuse them.
+        # A subclass is saved as the class of ours that it derives from.
+        kind = next(base for base in type(self).__mro__ if base.__module__.startswith("weald."))
+        names = signature(kind).parameters
+        note = {
+            "class": kind.__name__,
+            "parameters": {name: parameter_to_json(getattr(self, name)) for name in names},
+        }
+        if hasattr(self, "oob_score_"):
+            note["oob_score_"] = parameter_to_json(self.oob_score_)
+        save_model(replace(model, notes=model.notes | {"estimator": note}), path)
 
     def to_onnx(self) -> Any:
         """The model's point predictions as an ONNX `ModelProto`. Needs the extra `onnx`."""
@@ -72,9 +105,91 @@ class Estimator(Explaining):
         The result displays in a notebook, and `save(path)` writes it as one HTML page. Needs the extra
         `plot`.
         """
-        from weald.estimators.reporting import report_on
+        from weald.report.measuring import ReportContext, make_report
 
-        return report_on(self, X, y, sample_weight)
+        model, data = self._model, self._dataset(X, y, sample_weight)
+        # An AutoForest's own error also holds rows out from the blend's weights, and follows `time`.
+        has_own = hasattr(self, "held_out_") and model.was_fitted_on(data.features)
+        errors = [assess(model.task, self.held_out_, data.truth, data.weights)] if has_own else []
+        return make_report(model, data, ReportContext(errors_at_fit=errors), self.n_jobs)
+
+    def shap_values(self, X: Any) -> np.ndarray:
+        """Exact path-dependent TreeSHAP values: (rows, columns), with a last axis for classes or outputs.
+
+        With `expected_value_`, a row's values add up to its score before the link: the prediction, its
+        logarithm for a log target, a plain forest's probability, or AutoForest's log odds or softmax score.
+        """
+        return self.explain(X).values
+
+    @property
+    def expected_value_(self) -> Any:
+        """The score when no column is known: a number, or one for each class or output."""
+        return self._model.task.squeeze(expected_value(self._model))
+
+    def explain(self, X: Any) -> Explanation:
+        """`shap_values` as a result that prints, plots, and converts to `shap.Explanation`.
+
+        X is a table, or one row as a dict.
+        """
+        schema = self._model.schema
+        is_row = isinstance(X, Mapping) and not any(map(np.ndim, X.values()))
+        return explain(self._model, schema.encode_one(X) if is_row else schema.encode(X), self.n_jobs)
+
+    def permutation_importance(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        scoring: str = "r2",
+        n_repeats: int = 5,
+        max_rows: int | None = None,
+        random_state: Any = 0,
+    ) -> Importance:
+        """How much worse the model does when each column is shuffled, with standard errors.
+
+        The training rows, whole and in their order, are recognised and scored out of bag. `groups` maps
+        names to lists of columns that are shuffled together. `scoring` is "r2" or "absolute_error", and for
+        classes "r2" (of the probabilities), "accuracy" or "log_loss". `max_rows` scores a random sample.
+        """
+        return permutation_importance(
+            self._model,
+            self._dataset(X, y, sample_weight),
+            groups=groups,
+            scoring=scoring,
+            n_repeats=n_repeats,
+            max_rows=max_rows,
+            seed=root_seed(random_state),
+            n_jobs=self.n_jobs,
+        )
+
+    def partial_dependence(
+        self,
+        X: Any,
+        columns: Any,
+        *,
+        grid: Any = None,
+        n_points: int = 20,
+        max_rows: int | None = 500,
+        random_state: Any = 0,
+    ) -> Dependence:
+        """The predictions for up to `max_rows` rows as one column, or a pair, is set to each of some values.
+
+        Columns are given by name or position. `grid` lists the values, as a pair of lists for two columns.
+        Without it, up to `n_points` are chosen from X. The result has the average and the ICE lines.
+        """
+        model = self._model
+        return partial_dependence(
+            model,
+            model.schema.encode(X),
+            columns,
+            grid=grid,
+            n_points=n_points,
+            max_rows=max_rows,
+            seed=root_seed(random_state),
+            n_jobs=self.n_jobs,
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -93,7 +208,7 @@ class Estimator(Explaining):
 
     @property
     def n_outputs_(self) -> int:
-        return len(self._model.outputs.names)
+        return len(self._model.task.names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -105,6 +220,8 @@ class Estimator(Explaining):
 
 
 class Regressor(RegressorMixin, Estimator):
+    task_type = Regression
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A lower and an upper bound that hold the target for a share `coverage` of new rows.
 
@@ -118,10 +235,12 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    task_type = Classification
+
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. For several outputs, a list of such arrays."""
         model = self._model
-        return _one_or_all(model.probabilities(model.schema.encode(X), self.n_jobs))
+        return _one_or_all(model.estimates(model.schema.encode(X), self.n_jobs))
 
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)
@@ -139,11 +258,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> Any:
-        return _one_or_all(self._model.outputs.classes)
+        return _one_or_all(self._model.task.classes)  # type: ignore[attr-defined]
 
     @property
     def n_classes_(self) -> Any:
-        return _one_or_all(self._model.outputs.n_classes)
+        return _one_or_all(self._model.task.n_classes)  # type: ignore[attr-defined]
 
 
 def _one_or_all(per_output: Any) -> Any:

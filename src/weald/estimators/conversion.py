@@ -9,38 +9,34 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from weald.estimators import forests
-from weald.estimators.out_of_bag import OUT_OF_BAG
+from weald.estimators.forests import COUNTERPARTS
 from weald.estimators.parameters import CRITERION_ALIASES
-from weald.estimators.plain import PlainForest
-from weald.estimators.targets import default_names
+from weald.estimators.plain import OUT_OF_BAG, PlainForest
 from weald.forest.forest import Forest
 from weald.forest.outline import LEAF, Outline, from_outline
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
 from weald.model.model import Model
-from weald.model.outputs import Outputs
+from weald.model.terms import BaggedTerm
 from weald.tables.schema import Schema
+from weald.tasks.classification import Classification
+from weald.tasks.regression import Regression
+from weald.tasks.targets import default_names
+from weald.tasks.task import Task
 
-_COUNTERPARTS: dict[type, Any] = {
-    ensemble.RandomForestRegressor: forests.RandomForestRegressor,
-    ensemble.RandomForestClassifier: forests.RandomForestClassifier,
-    ensemble.ExtraTreesRegressor: forests.ExtraTreesRegressor,
-    ensemble.ExtraTreesClassifier: forests.ExtraTreesClassifier,
-}
+_COUNTERPARTS: dict[type, Any] = {getattr(ensemble, kind.__name__): kind for kind in COUNTERPARTS}
 
 
 def from_sklearn(fitted: Any) -> PlainForest:
     """The weald forest with the same parameters, trees and predictions. The original is not changed."""
     criterion = _check_convertible(fitted)
-    schema, outputs = _schema_of(fitted), _outputs_of(fitted)
+    schema, task = _schema_of(fitted), _task_of(fitted)
     # Medians and clipped values cannot be worked out again from the leaves.
     keep_splits = criterion == "absolute_error" or fitted.monotonic_cst is not None
-    trees = [_convert(tree.tree_, outputs, keep_splits) for tree in fitted.estimators_]
+    trees = [_convert(tree.tree_, task, keep_splits) for tree in fitted.estimators_]
     converted = _COUNTERPARTS[type(fitted)](**deepcopy(fitted.get_params(deep=False)))
-    converted.model_ = Model(
-        schema, outputs, (Forest(trees, schema.level_counts, criterion, fitted.n_outputs_),)
-    )
+    forest = Forest(trees, schema.level_counts, criterion, fitted.n_outputs_)
+    converted.model_ = Model(schema, task, (BaggedTerm(forest),))
     vars(converted).update(
         {name: deepcopy(getattr(fitted, name)) for name in OUT_OF_BAG if hasattr(fitted, name)}
     )
@@ -75,25 +71,31 @@ def _schema_of(fitted: Any) -> Schema:
     return Schema(names, booleans, empty, {})
 
 
-def _outputs_of(fitted: Any) -> Outputs:
+def _task_of(fitted: Any) -> Task:
     names = default_names(fitted.n_outputs_)
     if not is_classifier(fitted):
-        return Outputs(names)
-    return Outputs(names, tuple(map(np.copy, fitted.classes_ if len(names) > 1 else [fitted.classes_])))
+        return Regression(names)
+    return Classification(
+        names, classes=tuple(map(np.copy, fitted.classes_ if len(names) > 1 else [fitted.classes_]))
+    )
 
 
-def _convert(tree: Any, outputs: Outputs, keep_splits: bool) -> Tree:
-    if tuple(tree.n_classes) != (outputs.n_classes or (1,) * len(outputs.names)):
+def _convert(tree: Any, task: Task, keep_splits: bool) -> Tree:
+    counts = task.n_classes if isinstance(task, Classification) else (1,) * task.width
+    if tuple(tree.n_classes) != counts:
         raise ValueError(
             "The trees have different classes or outputs, as a warm_start on other labels leaves."
         )
     order = _preorder(tree.children_left, tree.children_right)
+    values = np.hstack([tree.value[order, target, :count] for target, count in enumerate(counts)])
+    if isinstance(task, Classification) and task.width == 1:  # Only the second class has a score.
+        values = values[:, 1:].sum(axis=1, keepdims=True)
     shape = Outline(
         np.maximum(tree.feature[order], LEAF),
         widened_thresholds(tree.threshold[order]),
         tree.missing_go_to_left[order].astype(bool),
         np.empty(0),
-        _values(tree.value[order], outputs),
+        values,
         tree.n_node_samples[order],
         tree.weighted_n_node_samples[order],
         np.maximum(tree.impurity[order], 0.0),
@@ -109,15 +111,6 @@ def _preorder(lefts: np.ndarray, rights: np.ndarray) -> np.ndarray | slice:
     edges = np.tile(splits, 2), np.append(lefts[splits], rights[splits])
     graph = csr_array((np.ones(2 * len(splits)), edges), shape=(len(lefts), len(lefts)))
     return csgraph.depth_first_order(graph, 0, return_predecessors=False)
-
-
-def _values(padded: np.ndarray, outputs: Outputs) -> np.ndarray:
-    """(nodes, outputs, most classes) as (nodes, width)."""
-    if not outputs.classes:
-        return padded[:, :, 0]
-    if len(outputs.classes) == 1:
-        return padded[:, 0] if outputs.width > 1 else padded[:, 0, 1:].sum(axis=1, keepdims=True)
-    return np.hstack([padded[:, output, :count] for output, count in enumerate(outputs.n_classes)])
 
 
 def widened_thresholds(thresholds: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import clone
 
 from weald.estimators.plain import PlainForest
-from weald.estimators.trees import target_difference
 from weald.forest.forest import Forest
 from weald.forest.tree import Tree
 from weald.model.model import Model
+from weald.model.terms import BaggedTerm
 from weald.tables.schema import Schema
 
 
@@ -29,9 +29,9 @@ def merge(models: Iterable[PlainForest]) -> PlainForest:
     first = models[0]._model
     schema = Schema.union(forest._model.schema for forest in models)
     trees = [tree for index, forest in enumerate(models) for tree in _recoded(index, forest._model, schema)]
-    joined = Forest(trees, schema.level_counts, first.forests[0].criterion, len(first.outputs.names))
+    joined = Forest(trees, schema.level_counts, first.forest.criterion, len(first.task.names))
     merged = clone(models[0]).set_params(n_estimators=len(trees))
-    merged.model_ = Model(schema, first.outputs, (joined,), link=first.link)
+    merged.model_ = Model(schema, first.task, (BaggedTerm(joined),))
     return merged
 
 
@@ -44,13 +44,13 @@ def _check_mergeable(index: int, forest: PlainForest, first: PlainForest) -> Non
     schema, expected = forest._model.schema, first._model.schema
     if (schema.named, schema.names) != (expected.named, expected.names):
         raise ValueError(f"Model {index} does not have the columns of model 0, in the same order.")
-    if difference := target_difference(forest._model, first._model):
+    if difference := forest._model.difference_from(first._model):
         raise ValueError(f"Model {index} differs from model 0 in its {difference}.")
 
 
 def _recoded(index: int, model: Model, schema: Schema) -> list[Tree]:
     """The model's trees, reading the levels of a wider schema. Levels new to a tree count as unseen."""
-    forest, own = model.forests[0], model.schema
+    forest, own = model.forest, model.schema
     if own == schema:
         return forest.trees
     for position in range(schema.n_columns):

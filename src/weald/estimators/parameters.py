@@ -2,51 +2,61 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from weald.estimators.warning import warn
-from weald.forest.settings import Sampling, Settings, Targets
+from weald.forest.settings import Sampling, Settings
+from weald.model.model import Model
 from weald.tables.names import match_names
-from weald.tables.schema import Schema
+from weald.validation import Entry
+from weald.warning import warn
+
+Kind = TypeVar("Kind", bound=type)
 
 
-class Form(NamedTuple):
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def with_parameters(kind: Kind) -> Kind:
+    """Writes a constructor that stores the class's fields unchanged, as scikit-learn requires."""
+    return dataclass(eq=False, repr=False, kw_only=True)(kind)  # type: ignore[return-value]
+
+
+class Rule(NamedTuple):
     """One thing that a parameter may be."""
 
     words: str
     accepts: Callable[[Any], bool]
 
 
-def whole(least: int, most: float = math.inf) -> Form:
+def whole(least: int, most: float = math.inf) -> Rule:
     words = f"an int from {least} to {most:,}" if most < math.inf else f"an int of at least {least}"
-    return Form(words, lambda value: isinstance(value, Integral) and least <= int(value) <= most)
+    return Rule(words, lambda value: isinstance(value, Integral) and least <= int(value) <= most)
 
 
-def share(words: str, within: Callable[[Any], bool]) -> Form:
-    return Form(f"a float {words}", lambda value: isinstance(value, float | np.floating) and within(value))
+def share(words: str, within: Callable[[Any], bool]) -> Rule:
+    return Rule(f"a float {words}", lambda value: isinstance(value, float | np.floating) and within(value))
 
 
-def number(least: float, most: float = math.inf) -> Form:
+def number(least: float, most: float = math.inf) -> Rule:
     words = f"a number from {least} to {most}" if most < math.inf else f"a number of at least {least}"
-    return Form(words, lambda value: isinstance(value, Real) and least <= float(value) <= most)
+    return Rule(words, lambda value: isinstance(value, Real) and least <= float(value) <= most)
 
 
-def one_of(*choices: str) -> Form:
-    return Form(" or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
+def one_of(*choices: str) -> Rule:
+    return Rule(" or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
 
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
-NONE = Form("None", lambda value: value is None)
-BOOL = Form("a bool", lambda value: isinstance(value, bool | np.bool_))
+NONE = Rule("None", lambda value: value is None)
+BOOL = Rule("a bool", lambda value: isinstance(value, bool | np.bool_))
 FRACTION = share("above 0 and at most 1", lambda value: 0 < value <= 1)
-_LIST = Form("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str))
+_LIST = Rule("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str))
 
-FORMS: dict[str, tuple[Form, ...]] = {
+RULES: dict[str, tuple[Rule, ...]] = {
     "n_estimators": (whole(1),),
     "max_depth": (whole(1), NONE),
     "min_samples_split": (whole(2), FRACTION),
@@ -56,18 +66,18 @@ FORMS: dict[str, tuple[Form, ...]] = {
     "max_leaf_nodes": (whole(2), NONE),
     "min_impurity_decrease": (number(0),),
     "bootstrap": (BOOL,),
-    "oob_score": (BOOL, Form("a function", callable)),
-    "n_jobs": (Form("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE),
+    "oob_score": (BOOL, Rule("a function", callable)),
+    "n_jobs": (Rule("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE),
     "random_state": (
         whole(0),
-        Form("a RandomState", lambda value: isinstance(value, np.random.RandomState)),
+        Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState)),
         NONE,
     ),
     "verbose": (whole(0), BOOL),
     "warm_start": (BOOL,),
     "class_weight": (
         one_of("balanced", "balanced_subsample"),
-        Form("a dict", lambda v: isinstance(v, dict)),
+        Rule("a dict", lambda v: isinstance(v, dict)),
         _LIST,
         NONE,
     ),
@@ -79,18 +89,36 @@ FORMS: dict[str, tuple[Form, ...]] = {
 }
 
 
-def check_parameters(estimator: Any, forms: Mapping[str, tuple[Form, ...]]) -> None:
+def check_parameters(estimator: Any) -> None:
+    rules = estimator.rules
     for name, value in vars(estimator).items():
-        if name in forms and not any(form.accepts(value) for form in forms[name]):
+        if name in rules and not any(rule.accepts(value) for rule in rules[name]):
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be "
-                f"{' or '.join(form.words for form in forms[name])}. Got {value!r} instead."
+                f"{' or '.join(rule.words for rule in rules[name])}. Got {value!r} instead."
             )
 
 
-def check_columns(schema: Schema) -> None:
-    if all(schema.column(index).empty for index in range(schema.n_columns)):
-        raise ValueError("X has no usable column: every cell is missing. Check how the table was read.")
+def parameter_to_json(value: Any) -> Any:
+    """A function becomes True, and any other object that is not data, such as a RandomState, None."""
+    if isinstance(value, dict):  # JSON would turn the keys into text.
+        return {"pairs": [[parameter_to_json(key), parameter_to_json(item)] for key, item in value.items()]}
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "__len__") and not isinstance(value, bytes):
+        return [parameter_to_json(item) for item in value]
+    return True if callable(value) else None
+
+
+def parameter_from_json(entry: Entry) -> Any:
+    if isinstance(entry.value, list):
+        return list(map(parameter_from_json, entry.items()))
+    if not isinstance(entry.value, dict):
+        return entry.value
+    pairs = [pair.items(2, 2) for pair in entry["pairs"].items()]
+    entry.require(not any(isinstance(key.value, list | dict) for key, _ in pairs), "is not readable")
+    return {key.value: parameter_from_json(item) for key, item in pairs}
 
 
 def root_seed(random_state: Any) -> int:
@@ -111,13 +139,14 @@ def row_count(wanted: Any, n_rows: int) -> int:
     return int(wanted) if isinstance(wanted, Integral) else math.ceil(wanted * n_rows)
 
 
-def _directions(constraints: Any, schema: Schema, targets: Targets) -> tuple[int, ...] | None:
+def _directions(constraints: Any, blank: Model) -> tuple[int, ...] | None:
     """One direction per feature, from one per column or from a dict by column name."""
     if constraints is None:
         return None
-    if len(targets.values) > 1:
+    schema = blank.schema
+    if len(blank.task.names) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if targets.width > 1:
+    if blank.task.width > 1:
         raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
     if isinstance(constraints, Mapping):
         by_position = dict(
@@ -145,15 +174,14 @@ def _directions(constraints: Any, schema: Schema, targets: Targets) -> tuple[int
     return tuple(directions.astype(int)[schema.sources].tolist())
 
 
-def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool) -> Settings:
+def settings_of(forest: Any, blank: Model, n_rows: int, random_cuts: bool) -> Settings:
     """The settings that scikit-learn's parameters ask for."""
-    n_rows = targets.values.shape[1]
     if forest.criterion == "friedman_mse":
         message = 'Value `"friedman_mse"` for `criterion` is deprecated. It is the same as `"squared_error"`.'
         warn(message, FutureWarning)
     return Settings(
         criterion=CRITERION_ALIASES.get(forest.criterion, forest.criterion),
-        max_features=feature_count(forest.max_features, schema.n_features),
+        max_features=feature_count(forest.max_features, blank.schema.n_features),
         max_depth=forest.max_depth and int(forest.max_depth),
         min_split=row_count(forest.min_samples_split, n_rows),
         min_leaf=row_count(forest.min_samples_leaf, n_rows),
@@ -161,9 +189,9 @@ def settings_of(forest: Any, schema: Schema, targets: Targets, random_cuts: bool
         min_decrease=forest.min_impurity_decrease,
         max_leaves=forest.max_leaf_nodes and int(forest.max_leaf_nodes),
         ccp_alpha=forest.ccp_alpha,
-        max_bins=None if random_cuts else forest.max_bins and int(forest.max_bins),
+        max_bins=int(bins) if (bins := getattr(forest, "max_bins", None)) else None,
         random_cuts=random_cuts,
-        directions=_directions(forest.monotonic_cst, schema, targets),
+        directions=_directions(forest.monotonic_cst, blank),
         balance_bags=forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample",
     )
 

@@ -1,156 +1,216 @@
-"""Fitting one forest, whose trees are averaged."""
+"""A single forest whose trees are averaged: its parameters, its fit, and its trees one by one."""
 
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator
+from dataclasses import field
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
 
-from weald.estimators.base import Classifier, FitOptions, Regressor
-from weald.estimators.ensemble import Ensemble
-from weald.estimators.job import Job
-from weald.estimators.out_of_bag import OUT_OF_BAG, attributes_of, score_unseen
-from weald.estimators.parameters import FORMS, check_columns, one_of, root_seed, sampling_of, settings_of
-from weald.estimators.targets import (
-    check_counts,
-    read_labels,
-    read_numbers,
-    read_weights,
-    take_logs,
-    with_class_weights,
+from weald.estimators.base import Classifier, Estimator, Regressor
+from weald.estimators.parameters import (
+    RULES,
+    check_parameters,
+    one_of,
+    root_seed,
+    sampling_of,
+    settings_of,
+    with_parameters,
 )
-from weald.estimators.warning import warn
-from weald.forest.forest import Forest
-from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
+from weald.estimators.tree_structure import path_matrix
+from weald.estimators.trees import (
+    ClassificationTree,
+    FittedTree,
+    RegressionTree,
+    categorical_columns,
+    trees_of,
+    with_trees,
+)
+from weald.forest.paths import leaves_in_preorder
+from weald.forest.settings import Sampling, Settings, draw_bag
 from weald.forest.spread import summarise_trees, trimmed_mean
-from weald.forest.tree import Tree
-from weald.model.conformal import calibrate
-from weald.model.held_out import HeldOut
-from weald.model.lineage import Lineage
 from weald.model.model import Model
-from weald.model.outputs import Identity, Link, Outputs
-from weald.tables.features import Features, shape_of
-from weald.tables.schema import Schema
+from weald.training.bagging_recipe import BaggingRecipe
+from weald.training.recipe import DataReader, Fit
+from weald.warning import warn
+
+# The attributes that `oob_score` adds. They describe one set of trees, and go when those change.
+OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_", "held_out_")
 
 
-class PlainForest(Ensemble):
+@with_parameters
+class PlainForest(Estimator):
+    """The parameters are scikit-learn's. A subclass fixes one by `field(init=False)`."""
+
+    n_estimators: int = field(default=100, kw_only=False)
+    criterion: str = "squared_error"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = 1.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    bootstrap: bool = True
+    oob_score: bool | Callable[..., float] = False
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: int = 0
+    warm_start: bool = False
+    ccp_alpha: float = 0.0
+    max_samples: float | None = None
+    monotonic_cst: Any = None
+    categorical_features: Any = None
+
     _random_cuts: ClassVar[bool] = False
-    n_estimators: int
-    oob_score: Any
-    random_state: Any
-    verbose: int
-    categorical_features: Any
-    bootstrap: bool
-    class_weight: Any
-    held_out_: HeldOut
+    _fits_one_target: ClassVar[bool] = False
+    _tree_class: ClassVar[type[FittedTree]]
+    _oob_name: ClassVar[str]
+    _one_tree: ClassVar[dict[str, Any]] = {
+        "n_estimators": 1,
+        "bootstrap": False,
+        "max_samples": None,
+        "class_weight": None,
+        "oob_score": False,
+        "warm_start": False,
+    }
 
-    def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
-        """Three steps, which `weald.dask` runs in different processes. Subclasses override their parts."""
-        job = self._prepare(options, *self._encode(X), y, sample_weight)
-        self._finish(job, job.grow(self.n_jobs, bool(self.verbose)))
-
-    @property
-    def _earlier_model(self) -> Model | None:
-        """The model that a warm start extends."""
-        return vars(self).get("model_") if getattr(self, "warm_start", False) else None
-
-    def _encode(self, X: Any) -> tuple[Schema, Features]:
-        if earlier := self._earlier_model:
-            return earlier.schema, earlier.schema.encode(X)
-        return Schema.learn(X, self.categorical_features)
-
-    def _prepare(
-        self, options: FitOptions, schema: Schema, features: Features, y: Any, sample_weight: Any
-    ) -> Job:
-        check_columns(schema)
-        n_rows = shape_of(features)[0]
-        outputs, observed = self._read_targets(y, n_rows)
-        link: Link
-        link, targets = take_logs(observed) if options.log_target else (Identity(), observed)
-        settings = self._settings(schema, targets)
-        weights = read_weights(sample_weight, n_rows)
-        observed = replace(observed, weights=weights)
-        if outputs.classes and not settings.balance_bags:
-            weights = with_class_weights(self.class_weight, outputs, targets, weights)
-        if settings.criterion == "poisson":
-            check_counts(targets)
-        sampling, weights = self._sampling(n_rows, weights, options)
-        if earlier := self._earlier_model:
-            self._check_warm_start(earlier, outputs, settings)
-        seeds = tree_seeds(root_seed(self.random_state), self.n_estimators)[len(self._kept_trees()) :]
-        targets = replace(targets, weights=weights)
-        return Job(schema, features, outputs, link, observed, targets, settings, sampling, seeds)
-
-    def _finish(self, job: Job, new_trees: list[Tree]) -> None:
-        kept, features, sampling = self._kept_trees(), job.features, job.sampling
-        n_untraced = len(kept) if kept and not _grown_alike(self.model_, features, sampling) else 0
-        forest = Forest(
-            kept + new_trees, job.schema.level_counts, job.settings.criterion, len(job.outputs.names)
+    def recipe(self) -> BaggingRecipe:
+        check_parameters(self)
+        earlier = vars(self).get("model_") if self.warm_start else None
+        return BaggingRecipe(
+            reader=DataReader(
+                self.task_type,
+                self.categorical_features,
+                counts=self.criterion == "poisson",
+                fits_one_target=type(self).__name__ if self._fits_one_target else None,
+                schema=earlier.schema if earlier else None,
+            ),
+            seed=root_seed(self.random_state),
+            class_weight=getattr(self, "class_weight", None),
+            n_jobs=self.n_jobs,
+            verbose=bool(self.verbose),
+            n_trees=self.n_estimators,
+            settings_for=self._settings,
+            sampling_for=self._sampling,
+            draws_by_weight=self.bootstrap,
+            scores_out_of_bag=bool(self.oob_score),
+            earlier=earlier,
         )
-        lineage = Lineage.of(features, [forest], [] if n_untraced else [sampling])
-        model = Model(job.schema, job.outputs, (forest,), link=job.link, lineage=lineage)
-        targets, out_of_bag = replace(job.targets, weights=job.observed.weights), {}
-        if self.oob_score:
-            held_out = score_unseen(forest, n_untraced, features, sampling, self.n_jobs)
-            out_of_bag = attributes_of(model, held_out, job.observed, sampling, self.oob_score)
-            model = calibrate(model, held_out, features, targets, groups=sampling.groups, n_jobs=self.n_jobs)
-        model = self._complete(model, features, targets)
 
-        # Nothing is changed until all has worked, so a failed or interrupted fit loses no model.
+    def _settings(self, blank: Model, n_rows: int) -> Settings:
+        return settings_of(self, blank, n_rows, self._random_cuts)
+
+    def _sampling(self, n_rows: int, chances: np.ndarray | None, groups: np.ndarray | None) -> Sampling:
+        return sampling_of(self, n_rows, chances, groups)
+
+    def adopt(self, fit: Fit) -> Self:
+        attributes = self._out_of_bag_attributes(fit) if self.oob_score else {}
         for name in OUT_OF_BAG:
             self.__dict__.pop(name, None)
-        self.__dict__.update(out_of_bag, model_=model)
+        self.__dict__.update(attributes, model_=fit.model)
+        return self
 
-    def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
+    def _out_of_bag_attributes(self, fit: Fit) -> dict[str, Any]:
+        """A row that every tree saw is NaN, and is left out of the score."""
+        model, held_out = fit.model, fit.held_out
+        assert held_out
+        attributes = {"oob_score_": self.held_out_score(fit), "held_out_": held_out}
+        if model.fingerprint is None:  # The rows were too many for one machine.
+            return attributes
+        if n_unscored := model.fingerprint.n_rows - len(held_out.rows):
+            warn(
+                f"Some inputs do not have OOB scores: every tree saw {n_unscored} rows. "
+                "They are left out of oob_score_. Grow more trees to score all.",
+            )
+        scores = np.full((model.fingerprint.n_rows, model.task.width), np.nan)
+        scores[held_out.rows] = held_out.scores
+        return attributes | {self._oob_name: _stacked_estimates(model, scores)}
+
+    def held_out_score(self, fit: Fit) -> float:
+        """R² or accuracy, unless `oob_score` is a function."""
         raise NotImplementedError
 
-    def _settings(self, schema: Schema, targets: Targets) -> Settings:
-        return settings_of(self, schema, targets, self._random_cuts)
+    def predict_trees(self, X: Any) -> np.ndarray:
+        """Each tree's own prediction, as (rows, trees), with a last axis if there are several outputs."""
+        model = self._model
+        return model.task.predict(model.forest.predict_trees(model.schema.encode(X), self.n_jobs))
 
-    def _sampling(self, n_rows: int, weights: Any, options: FitOptions) -> tuple[Sampling, np.ndarray | None]:
-        """How rows are drawn, and the weights left for the sums: scikit-learn's bootstrap leaves none."""
-        chances = weights if self.bootstrap and not options.weigh_sums else None
-        return sampling_of(self, n_rows, chances, options.groups), weights if chances is None else None
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches in each tree: (rows, trees)."""
+        model = self._model
+        return leaves_in_preorder(model.forest, model.schema.encode(X), self.n_jobs)
 
-    def _kept_trees(self) -> list[Tree]:
-        earlier = self._earlier_model
-        return earlier.forests[0].trees if earlier else []
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """A sparse matrix marking the nodes that each row passes, and the column where each tree starts."""
+        return path_matrix(self._model, X, self.n_jobs)
 
-    def _check_warm_start(self, earlier: Model, outputs: Outputs, settings: Settings) -> None:
-        forest, classes = earlier.forests[0], earlier.outputs.classes
-        if self.n_estimators < len(forest.trees):
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={len(forest.trees)} when warm_start==True"
+    @property
+    def estimators_(self) -> list[FittedTree]:
+        """The trees. Assigning a list of trees replaces them."""
+        return trees_of(self._model, lambda: self.estimator)
+
+    @estimators_.setter
+    def estimators_(self, trees: list[FittedTree]) -> None:
+        self.model_ = with_trees(self._model, trees)
+        for name in OUT_OF_BAG:
+            self.__dict__.pop(name, None)
+
+    def __len__(self) -> int:
+        return self._model.n_trees
+
+    def __bool__(self) -> bool:
+        return True  # Otherwise Python would ask for the length, which an unfitted forest lacks.
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[FittedTree]:
+        return iter(self.estimators_)
+
+    @property
+    def estimator(self) -> FittedTree:
+        """An unfitted tree with this forest's parameters, which grows on all the rows that it is given."""
+        changes = {name: value for name, value in self._one_tree.items() if name in vars(self)}
+        return self._tree_class(clone(self).set_params(**changes))
+
+    @property
+    def estimator_(self) -> FittedTree:
+        """`estimator`, once the forest is fitted."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError("estimator_ is only there once the forest is fitted.")
+        return self.estimator
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which columns are categories. None if there is none."""
+        return categorical_columns(self._model.schema)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree was grown on, ascending, with repeats."""
+        if not (sampling := getattr(self._model.terms[0], "sampling", None)):
+            raise AttributeError(
+                "estimators_samples_ is known only if all the trees were grown on the same rows, "
+                "and not for converted or merged forests."
             )
-        same_outputs = len(outputs.names) == forest.n_outputs and all(
-            map(np.array_equal, outputs.classes, classes)
-        )
-        if not same_outputs or settings.criterion != forest.criterion:
-            raise ValueError("warm_start needs the criterion, outputs and classes of the earlier fit.")
-        if self.n_estimators == len(forest.trees):
-            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-        if isinstance(getattr(self, "class_weight", None), str):
-            warn(
-                "With warm_start, the class_weight presets balance the latest rows alone. If those differ "
-                "from the earlier ones, pass the weights of the whole data as a dict.",
-            )
-
-    def _complete(self, model: Model, features: Features, targets: Targets) -> Model:
-        """A subclass's chance to add to the model what it needs from the training rows."""
-        return model
+        bag, rows = sampling.new_bag(), np.arange(sampling.n_rows, dtype=np.int32)
+        return [np.repeat(rows, draw_bag(bag, tree.seed)) for tree in self._model.forest.trees]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = not self._fits_one_target
         return tags
 
 
 class PlainRegressor(Regressor, PlainForest):
-    _forms = FORMS | {"criterion": (one_of("squared_error", "absolute_error", "poisson", "friedman_mse"),)}
+    rules = RULES | {"criterion": (one_of("squared_error", "absolute_error", "poisson", "friedman_mse"),)}
+    _tree_class, _oob_name = RegressionTree, "oob_prediction_"
 
-    def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
-        return read_numbers(y, n_rows)
+    def held_out_score(self, fit: Fit) -> float:
+        return _score(self.oob_score if callable(self.oob_score) else r2_score, fit, lambda numbers: numbers)
 
     def predict(self, X: Any, *, trim: float = 0.0) -> np.ndarray:
         """The trees' mean for each row, with a column for each output if there are several.
@@ -164,9 +224,9 @@ class PlainRegressor(Regressor, PlainForest):
             return super().predict(X)
         model = self._model
         means = summarise_trees(
-            model.forests[0], model.schema.encode(X), lambda votes: trimmed_mean(votes, trim), self.n_jobs
+            model.forest, model.schema.encode(X), lambda votes: trimmed_mean(votes, trim), self.n_jobs
         )
-        return model.outputs.decide(model.link(means))
+        return model.task.predict(means)
 
     def predict_std(self, X: Any) -> np.ndarray:
         """The standard deviation of the trees' predictions for each row, in the target's units.
@@ -175,25 +235,43 @@ class PlainRegressor(Regressor, PlainForest):
         """
         model = self._model
         spreads = summarise_trees(
-            model.forests[0],
+            model.forest,
             model.schema.encode(X),
-            lambda votes: model.link(votes).std(axis=-1),
+            lambda votes: model.task.link(votes).std(axis=-1),
             self.n_jobs,
         )
-        return model.outputs.decide(spreads)
+        return model.task.squeeze(spreads)
 
 
+@with_parameters
 class PlainClassifier(Classifier, PlainForest):
-    _forms = FORMS | {"criterion": (one_of("gini", "entropy", "log_loss"),)}
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = None
 
-    def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
-        outputs, targets = read_labels(y, n_rows)
-        if self.oob_score and len(outputs.classes) > 1 and set(outputs.n_classes) != {2}:
+    rules = RULES | {"criterion": (one_of("gini", "entropy", "log_loss"),)}
+    _tree_class, _oob_name = ClassificationTree, "oob_decision_function_"
+
+    def _settings(self, blank: Any, n_rows: int) -> Settings:
+        if self.oob_score and len(blank.task.names) > 1 and set(blank.task.n_classes) != {2}:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: with several outputs, "
                 "each must have two classes. Set oob_score=False."
             )
-        return outputs, targets
+        return super()._settings(blank, n_rows)
+
+    def held_out_score(self, fit: Any) -> float:
+        sampling = fit.model.terms[0].sampling
+        for classes, indices in zip(fit.model.task.classes, fit.truth.T, strict=True):
+            unscored = classes[np.bincount(indices, minlength=len(classes)) == 0].tolist()
+            if unscored and sampling and sampling.chances is not None:
+                raise ValueError(
+                    f"No row of class {unscored[0]!r} is ever out of bag, because rows are drawn in "
+                    "proportion to their weights, so an out-of-bag score would mislead. Use "
+                    "class_weight='balanced_subsample', a smaller max_samples, or cross-validation."
+                )
+        metric = self.oob_score if callable(self.oob_score) else accuracy_score
+        return _score(metric, fit, lambda shares: shares.argmax(axis=1))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -201,9 +279,12 @@ class PlainClassifier(Classifier, PlainForest):
         return tags
 
 
-def _grown_alike(model: Model, features: Features, sampling: Sampling) -> bool:
-    """Whether the model's trees were grown on these rows, in the bags that their seeds would draw now."""
-    if not (model.samplings and model.was_fitted_on(features)):
-        return False
-    names = [field.name for field in fields(sampling)]
-    return all(np.array_equal(getattr(model.samplings[0], name), getattr(sampling, name)) for name in names)
+def _stacked_estimates(model: Model, scores: np.ndarray) -> np.ndarray:
+    """With a last axis for the targets, if there are several."""
+    estimates = model.task.estimates(scores)
+    return np.stack(estimates, axis=-1) if len(estimates) > 1 else estimates[0]
+
+
+def _score(metric: Callable[..., float], fit: Any, decide: Callable[[np.ndarray], np.ndarray]) -> float:
+    guesses = decide(_stacked_estimates(fit.model, fit.held_out.scores))
+    return metric(fit.truth.reshape(guesses.shape), guesses) if len(guesses) else np.nan

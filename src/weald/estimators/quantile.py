@@ -1,19 +1,16 @@
 """Meinshausen's quantile regression forest."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
+from weald.estimators.parameters import with_parameters
 from weald.estimators.plain import PlainRegressor
-from weald.forest.leaf_rows import place_rows
-from weald.forest.settings import Targets
-from weald.model.model import Model
-from weald.model.outputs import Outputs
-from weald.tables.features import Features
+from weald.training.bagging_recipe import BaggingRecipe
 
 
+@with_parameters
 class QuantileForestRegressor(PlainRegressor):
     """A random forest that keeps the training targets in its leaves, and so predicts any quantile.
 
@@ -21,31 +18,15 @@ class QuantileForestRegressor(PlainRegressor):
     tail needs many rows. `predict` gives the mean, and there can be only one target.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 5,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: int = 0,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        categorical_features: Any = None,
-        max_bins: int | None = 256,
-    ) -> None:
-        self._keep(locals())
+    min_samples_leaf: float = 5
+    max_bins: int | None = 256
+    warm_start: bool = field(default=False, init=False)
+    monotonic_cst: Any = field(default=None, init=False)  # It would bind the means, and not the quantiles.
 
-    monotonic_cst = None  # It would bind the means, and not the quantiles.
+    _fits_one_target = True
+
+    def recipe(self) -> BaggingRecipe:
+        return replace(super().recipe(), keeps_leaf_rows=True)
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Quantiles of each row's target: (rows, quantiles), or (rows,) if `quantiles` is one number.
@@ -62,20 +43,3 @@ class QuantileForestRegressor(PlainRegressor):
             )
         found = model.quantiles(model.schema.encode(X), shares.astype(np.float64).ravel(), self.n_jobs)
         return found if shares.ndim else found[:, 0]
-
-    def _read_targets(self, y: Any, n_rows: int) -> tuple[Outputs, Targets]:
-        outputs, targets = super()._read_targets(y, n_rows)
-        if len(outputs.names) > 1:
-            raise ValueError(
-                f"{type(self).__name__} fits one target, but y has {len(outputs.names)} columns. "
-                "Fit a model for each."
-            )
-        return outputs, targets
-
-    def _complete(self, model: Model, features: Features, targets: Targets) -> Model:
-        return replace(model, leaf_rows=place_rows(model.forests[0], features, targets, self.n_jobs))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags

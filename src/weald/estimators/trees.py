@@ -10,13 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sklearn.base import clone
 
-from weald.estimators.base import Classifier, Estimator, FitOptions, Regressor
-from weald.estimators.parameters import check_parameters
-from weald.estimators.structure import TreeStructure
+from weald.estimators.base import Classifier, Estimator, Regressor
+from weald.estimators.tree_structure import TreeStructure
 from weald.insight.tree_plot import plot_tree
-from weald.insight.trees import Node, TreeReader, tree_text
+from weald.insight.tree_text import Node, TreeReader, tree_text
 from weald.model.model import Model
+from weald.model.terms import BaggedTerm
 from weald.tables.schema import Schema
+from weald.training.recipe import Fit
 
 
 def categorical_columns(schema: Schema) -> np.ndarray | None:
@@ -34,7 +35,7 @@ class FittedTree(Estimator):
     n_jobs = None
 
     def __init__(self, forest: Any = None, random_state: int | None = None) -> None:
-        self._keep(locals())
+        self.forest, self.random_state = forest, random_state
 
     def __getattr__(self, name: str) -> Any:
         forest = vars(self).get("forest")
@@ -42,20 +43,19 @@ class FittedTree(Estimator):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(forest, name)
 
-    def holding(self, model: Model) -> Self:
-        self.model_ = model
-        return self
-
-    def _fit(self, options: FitOptions, X: Any, y: Any, sample_weight: Any) -> None:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.__sklearn_is_fitted__():
             raise TypeError("Fitting this tree again would not change its forest. Fit clone(tree) instead.")
-        forest = clone(self.forest)
-        check_parameters(forest, forest._forms)
-        job = forest._prepare(options, *forest._encode(X), y, sample_weight)
+        recipe = clone(self.forest).recipe()
+        job = recipe.prepare(*recipe.reader.read(X, y, sample_weight))
         if isinstance(self.random_state, Integral):
             job = replace(job, seeds=np.array([self.random_state], np.uint64))
-        forest._finish(job, job.grow(1, show_progress=False))
-        self.model_ = forest.model_
+        return self.adopt(recipe.run(job))
+
+    def save(self, path: Any) -> NoReturn:
+        raise TypeError(
+            "Only whole forests can be saved. Assign [tree] to a forest's estimators_, and save that."
+        )
 
     @cached_property
     def tree_(self) -> TreeStructure:
@@ -127,35 +127,26 @@ _TREES: WeakKeyDictionary[Model, TreeList] = WeakKeyDictionary()
 def trees_of(model: Model, template: Callable[[], FittedTree]) -> TreeList:
     """`template` gives an unfitted tree of the right kind."""
     if model not in _TREES:
-        forest, blank, bare = model.forests[0], template(), replace(model, notes={})
+        blank = template()
+        models = (model.with_term(BaggedTerm(model.forest.with_trees([tree]))) for tree in model.forest.trees)
         _TREES[model] = TreeList(
-            type(blank)(blank.forest, int(tree.seed)).holding(bare.with_forests((forest.with_trees([tree]),)))
-            for tree in forest.trees
+            type(blank)(blank.forest, int(own.forest.trees[0].seed)).adopt(Fit(own)) for own in models
         )
     return _TREES[model]
 
 
-def target_difference(model: Model, other: Model) -> str | None:
-    """What keeps the leaves of two plain forests from being averaged, if anything does."""
-    ours, theirs = model.outputs, other.outputs
-    agreements = {
-        "task": bool(ours.classes) == bool(theirs.classes),
-        "number of outputs": len(ours.names) == len(theirs.names),
-        "classes": all(map(np.array_equal, ours.classes, theirs.classes)),
-        "criterion": model.forests[0].criterion == other.forests[0].criterion,
-        "log target": model.link == other.link,
-    }
-    return next((name for name, agrees in agreements.items() if not agrees), None)
-
-
 def with_trees(model: Model, trees: Iterable[FittedTree]) -> Model:
     """The model with other trees, which must have been grown for the same columns and target."""
-    trees, forest = list(trees), model.forests[0]
+    trees, forest = list(trees), model.forest
     if not trees or not all(isinstance(tree, FittedTree) for tree in trees):
         raise TypeError("estimators_ must be one or more trees from the estimators_ of weald's forests.")
     for index, tree in enumerate(trees):
         same_columns = tree.model_.schema is model.schema or tree.model_.schema == model.schema
-        if difference := target_difference(tree.model_, model) if same_columns else "columns or levels":
+        if difference := tree.model_.difference_from(model) if same_columns else "columns or levels":
             raise ValueError(f"Tree {index} differs from this forest in its {difference}.")
-    grown = [tree.model_.forests[0].trees[0] for tree in trees]
-    return model.with_forests((forest.with_trees(grown),))
+    grown, own = [tree.model_.forest.trees[0] for tree in trees], {id(tree.nodes) for tree in forest.trees}
+    # Trees from elsewhere may share these seeds, and yet have seen other rows.
+    sampling = (
+        getattr(model.terms[0], "sampling", None) if all(id(tree.nodes) in own for tree in grown) else None
+    )
+    return model.with_term(BaggedTerm(forest.with_trees(grown), sampling=sampling))

@@ -8,6 +8,7 @@ from weald.extras import from_extra
 from weald.model.model import Model
 from weald.tables.features import Features, column_of, shape_of, take_rows
 from weald.tables.schema import Column, Schema
+from weald.tasks.classification import Classification
 
 with from_extra("onnx"):
     import onnxruntime
@@ -38,14 +39,12 @@ class Runner:
         model, n_rows = self._model, shape_of(features)[0]
         prediction, *probabilities = self.session.run(None, feed_of(model.schema, features))
         prediction = prediction.reshape(n_rows, -1)
-        if not model.outputs.classes:
-            return _relative(prediction, model.predict(features, self._threads).reshape(n_rows, -1))
-        expected = model.probabilities(features, self._threads)
-        differences = _relative(np.hstack(probabilities), np.hstack(expected))
-        labels = np.split(
-            exported_labels(np.concatenate(model.outputs.classes)), np.cumsum(model.outputs.n_classes)
-        )
-        for chosen, shares, own in zip(prediction.T, expected, labels[:-1], strict=True):
+        task, scores = model.task, model.score(features, self._threads)
+        differences = _relative(np.hstack(probabilities or [prediction]), task.estimates_by_output(scores))
+        if not isinstance(task, Classification):
+            return differences
+        labels = np.split(exported_labels(np.concatenate(task.classes)), np.cumsum(task.n_classes))
+        for chosen, shares, own in zip(prediction.T, task.estimates(scores), labels[:-1], strict=True):
             likeliest = shares >= shares.max(axis=1, keepdims=True) * (1 - TOLERANCE)
             differences[~(likeliest & (chosen[:, None] == own)).any(axis=1)] = np.inf
         return differences

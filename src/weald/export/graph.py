@@ -1,4 +1,4 @@
-"""The fitted form, link(intercept + linear term + weighted forests), as an ONNX graph."""
+"""The fitted form, link(intercept + linear term + forest terms), as an ONNX graph."""
 
 import json
 import math
@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, assert_never
 import numpy as np
 
 from weald.export.builder import Builder, Tensor
+from weald.export.ensembles import add_forest_sum, level_places
 from weald.export.inputs import add_features, input_names
-from weald.export.trees import add_forest_sum, level_places
-from weald.model.calibration import Logistic
-from weald.model.linear import Linear
+from weald.model.linear import LinearTerm
 from weald.model.model import Model
-from weald.model.outputs import Exp, Identity, Link, Outputs
+from weald.tasks.classification import Classification
+from weald.tasks.links import Exp, Identity, Link, Logistic
+from weald.tasks.task import Task
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -28,8 +29,11 @@ def to_onnx(model: Model) -> "ModelProto":
     builder = Builder(input_names(model.schema))
     builder.proto.producer_version = version("weald")
     scores = reduce(builder.add_up, _terms(add_features(builder, model.schema), model))
-    linked = _link(scores, model.link, model.outputs.width)
-    (_add_classes if model.outputs.classes else _add_numbers)(linked, model.outputs)
+    linked = _link(scores, model.task.link, model.task.width)
+    if isinstance(model.task, Classification):
+        _add_classes(linked, model.task)
+    else:
+        _add_prediction(linked, _DOUBLES, model.task)
     return builder.proto
 
 
@@ -46,14 +50,14 @@ def _terms(features: Tensor, model: Model) -> Iterator[Tensor]:
     builder = features.builder
     if model.intercept is not None:
         yield builder.constant(model.intercept)
-    for weight, forest in zip(model.weights, model.forests, strict=True):
-        divisor = len(forest.trees) / weight if weight else math.inf
-        yield builder.apply("Div", add_forest_sum(features, forest), divisor)
+    for term in model.terms:
+        divisor = len(term.forest.trees) / term.mean_weight if term.weight else math.inf
+        yield builder.apply("Div", add_forest_sum(features, term.forest), divisor)
     if model.linear is not None:
         yield from _linear_terms(features, model.linear)
 
 
-def _linear_terms(features: Tensor, linear: Linear) -> Iterator[Tensor]:
+def _linear_terms(features: Tensor, linear: LinearTerm) -> Iterator[Tensor]:
     builder, apply = features.builder, features.builder.apply
     if len(linear.numeric):
         cells = features.take(linear.numeric, axis=1)
@@ -80,25 +84,21 @@ def _link(scores: Tensor, link: Link, width: int) -> Tensor:
     assert_never(link)
 
 
-def _add_prediction(columns: Tensor, dtype: np.dtype, outputs: Outputs) -> None:
-    shape = [len(outputs.names)] if len(outputs.names) > 1 else []
+def _add_prediction(columns: Tensor, dtype: np.dtype, task: Task) -> None:
+    shape = [len(task.names)] if len(task.names) > 1 else []
     prediction = columns if shape else columns.take(0, axis=1)
-    columns.builder.output("prediction", prediction, dtype, shape, ", ".join(outputs.names))
+    columns.builder.output("prediction", prediction, dtype, shape, ", ".join(task.names))
 
 
-def _add_numbers(linked: Tensor, outputs: Outputs) -> None:
-    _add_prediction(linked, _DOUBLES, outputs)
-
-
-def _add_classes(linked: Tensor, outputs: Outputs) -> None:
-    builder, counts = linked.builder, np.array(outputs.n_classes)
-    if outputs.width == 1:  # The one score is the second class's share.
+def _add_classes(linked: Tensor, task: Classification) -> None:
+    builder, counts = linked.builder, np.array(task.n_classes)
+    if task.width == 1:  # The one score is the second class's share.
         linked = builder.side_by_side([builder.apply("Sub", 1.0, linked), linked])
-    firsts, labels = counts.cumsum() - counts, exported_labels(np.concatenate(outputs.classes))
+    firsts, labels = counts.cumsum() - counts, exported_labels(np.concatenate(task.classes))
     places = [np.arange(first, first + count) for first, count in zip(firsts, counts, strict=True)]
     shares = [linked.take(own, axis=1) for own in places]
     likeliest = builder.side_by_side([builder.apply("ArgMax", own, axis=1) for own in shares])
-    _add_prediction(builder.constant(labels).take(likeliest + firsts), labels.dtype, outputs)
+    _add_prediction(builder.constant(labels).take(likeliest + firsts), labels.dtype, task)
     for index, own in enumerate(places):
         name = f"probabilities_{index}" if len(places) > 1 else "probabilities"
         builder.output(name, shares[index], _DOUBLES, [len(own)], json.dumps(labels[own].tolist()))

@@ -56,7 +56,7 @@ def _from_columns(builder: Builder, schema: Schema) -> Iterator[Tensor]:
 
 
 def _from_matrix(builder: Builder, schema: Schema) -> Iterator[Tensor]:
-    matrix = builder.input(MATRIX, DOUBLE, [schema.n_columns], "The columns, as at fit. A gap is NaN.")
+    matrix = builder.input(MATRIX, DOUBLE, [schema.n_columns], "The columns, as at fit. Missing is NaN.")
 
     def between(first: int, end: int) -> Tensor:
         return builder.apply("Slice", matrix, [first], [end], [1])
@@ -73,15 +73,19 @@ def _from_matrix(builder: Builder, schema: Schema) -> Iterator[Tensor]:
 
 def _describe(column: Column) -> str:
     if column.levels:
-        return "A level, spelled as at fit. A gap is the empty string."
+        return "A level, spelled as at fit. Missing is the empty string."
     if column.parts:
-        return f"Seconds since 1970 on the wall clock of {column.time_zone or 'the data'}. A gap is NaN."
-    return "1 for true, 0 for false. A gap is NaN." if column.kind == "boolean" else "A number. A gap is NaN."
+        return f"Seconds since 1970 on the wall clock of {column.time_zone or 'the data'}. Missing is NaN."
+    return (
+        "1 for true, 0 for false. Missing is NaN."
+        if column.kind == "boolean"
+        else "A number. Missing is NaN."
+    )
 
 
 def _codes_of_texts(cells: Tensor, column: Column) -> Tensor:
     levels = list(filter(None, column.levels))
-    # A column of whole numbers turns into floats once it has a gap, and its text then ends in ".0".
+    # A column of whole numbers turns into floats once it has a missing cell, and its text then ends in ".0".
     floats = [f"{level}.0" for level in levels if level.lstrip("-").isdecimal()]
     texts = sorted({*levels, *floats, *MISSING_TEXT})
     keys = [text.encode(errors="surrogatepass") for text in texts]
@@ -104,8 +108,8 @@ def _look_up(cells: Tensor, column: Column, known: list, **keys: object) -> Tens
 
 def _date_parts(seconds: Tensor, column: Column) -> Iterator[Tensor]:
     apply = seconds.builder.apply
-    gaps, days = apply("IsNaN", seconds), apply("Floor", apply("Div", seconds, float(DAY)))
-    calendar = calendar_of(apply("Where", gaps, 0.0, days).cast(INT64))
-    parts = [apply("Where", gaps, np.nan, part.cast(DOUBLE)) for part in calendar]
+    missing, days = apply("IsNaN", seconds), apply("Floor", apply("Div", seconds, float(DAY)))
+    calendar = calendar_of(apply("Where", missing, 0.0, days).cast(INT64))
+    parts = [apply("Where", missing, np.nan, part.cast(DOUBLE)) for part in calendar]
     parts.append(apply("Sub", seconds, apply("Mul", days, float(DAY))))
     return map(({ELAPSED: seconds} | dict(zip(CALENDAR_PARTS, parts, strict=True))).__getitem__, column.parts)

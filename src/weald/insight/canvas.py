@@ -3,7 +3,7 @@
 from typing import Any
 
 from weald.extras import from_extra
-from weald.insight.conditions import printable
+from weald.wording import printable
 
 BLUE, ORANGE, GREY = "#2a6fb0", "#d9702a", "#8a8f98"
 _LONGEST_LABEL = 36

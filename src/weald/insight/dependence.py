@@ -6,22 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from weald.insight.conditions import printable
-from weald.insight.wording import (
-    cell_in_words,
-    cells_as_given,
-    column_indices,
-    number_in_words,
-    output_labels,
-    predictions_by_output,
-    require_count,
-    text_table,
-)
+from weald.insight.dependence_plot import plot_dependence
+from weald.insight.phrasing import cell_in_words, cells_as_given, column_indices, require_count
 from weald.model.model import Model
 from weald.tables.column import Column
 from weald.tables.dates import DAY, parts_of
 from weald.tables.features import Features, column_of, compressed, shape_of, take_rows
 from weald.tables.values import objects
+from weald.tasks.task import Task
+from weald.wording import aligned, number_in_words, printable
 
 _ENDS = 0.01, 0.99  # Quantiles: beyond them a curve rests on too few rows.
 _CHUNK_CELLS = 2**22
@@ -39,9 +32,12 @@ class Dependence:
     points: tuple[np.ndarray, ...]  # `grid` as the trees read it: numbers, level codes or seconds.
     individual: np.ndarray
     rows: np.ndarray  # Positions in the given table.
-    outputs: tuple[Any, ...]
-    are_probabilities: bool
+    task: Task
     observed: tuple[np.ndarray, ...]  # The rows' own values, as `points`.
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        return self.task.outputs
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,8 +53,6 @@ class Dependence:
         return self.individual.mean(axis=0)
 
     def plot(self, ax: Any = None, output: Any = None, ice: int = 50) -> Any:
-        from weald.insight.dependence_plot import plot_dependence
-
         return plot_dependence(self, ax, output, ice)
 
     def __repr__(self) -> str:
@@ -71,7 +65,7 @@ class Dependence:
         means = self.average.reshape(-1, len(self.outputs))
         rows = [(cell, *map(number_in_words, mean)) for cell, mean in zip(cells, means, strict=True)]
         header = tuple(map(printable, (*self.names, *self.outputs)))
-        return "\n".join([title, *text_table([header, *rows], "<" + ">" * len(self.outputs))])
+        return "\n".join([title, *aligned([header, *rows], "<" + ">" * len(self.outputs))])
 
 
 def partial_dependence(
@@ -107,11 +101,9 @@ def partial_dependence(
         settings.update(enumerate(parts, first))
     rows = np.sort(np.random.default_rng(seed).choice(n_rows, min(max_rows or n_rows, n_rows), replace=False))
     predictions = _predictions(model, take_rows(features, rows), settings, n_jobs)
-    outputs = output_labels(model.outputs)
-    last_axis = [len(outputs)] if model.outputs.classes or len(outputs) > 1 else []
-    individual = predictions.reshape(len(rows), *map(len, points), *last_axis)
+    individual = model.task.squeeze(predictions.reshape(len(rows), *map(len, points), -1))
     own = tuple(values[rows] for values in observed)
-    return Dependence(chosen, points, individual, rows, outputs, bool(model.outputs.classes), own)
+    return Dependence(chosen, points, individual, rows, model.task, own)
 
 
 def _spread_points(column: Column, values: np.ndarray, n_points: int) -> np.ndarray:
@@ -157,7 +149,7 @@ def _predictions(
     for first in range(0, n_rows * n_settings, step):
         rows, places = np.divmod(np.arange(first, min(first + step, n_rows * n_settings)), n_settings)
         copies = _with_values(sample[rows], {index: values[places] for index, values in settings.items()})
-        pieces.append(predictions_by_output(model, copies, n_jobs))
+        pieces.append(model.task.estimates_by_output(model.score(copies, n_jobs)))
     return np.concatenate(pieces)
 
 

@@ -5,25 +5,23 @@ from typing import Any
 import numpy as np
 
 from weald.insight.canvas import BLUE, GREY, axes, label
-from weald.insight.dependence import Dependence
-from weald.insight.wording import cell_in_words, cells_as_given, output_index
+from weald.insight.phrasing import cell_in_words, cells_as_given
 
 _MOST_LINES, _N_COLOURS = 8, 10
 _LEVEL_LENGTH = 16
 
 
-def plot_dependence(dependence: Dependence, ax: Any = None, output: Any = None, ice: int = 50) -> Any:
-    """For one column the average, over up to `ice` single rows. For two, a map. Returns the axes.
+def plot_dependence(dependence: Any, ax: Any = None, output: Any = None, ice: int = 50) -> Any:
+    """A `Dependence` on one column as its average, over up to `ice` single rows, and on two as a map.
 
     `output` names a class or a target. Without it, the second of two classes is shown, and of more the
-    ones that vary most: one on a map, and otherwise several, without single rows.
+    ones that vary most: one on a map, and otherwise several, without single rows. Returns the axes.
     """
     ax, grid_shape = axes(ax), tuple(map(len, dependence.points))
     lines = dependence.individual.reshape(len(dependence.rows), *grid_shape, len(dependence.outputs))
     average = lines.mean(axis=0)
     shown = _outputs_to_show(dependence, average, output)
-    quantity = label(dependence.outputs[shown[0]])
-    quantity = f"probability of {quantity}" if dependence.are_probabilities else f"predicted {quantity}"
+    quantity = dependence.task.quantity.format(label(dependence.outputs[shown[0]]))
     across = _lay_out(ax.xaxis, dependence, 0)
     if len(grid_shape) == 2:
         up = _lay_out(ax.yaxis, dependence, 1)
@@ -42,7 +40,7 @@ def plot_dependence(dependence: Dependence, ax: Any = None, output: Any = None, 
         ax.legend(
             drawn, [label(dependence.outputs[index], 20) for index in shown], fontsize="small", **beside
         )
-        quantity = "probability" if dependence.are_probabilities else "prediction"
+        quantity = dependence.task.quantity.format("each")
     else:
         single = lines[np.linspace(0, len(lines) - 1, min(max(ice, 0), len(lines))).astype(int), :, shown[0]]
         if len(single):
@@ -54,22 +52,22 @@ def plot_dependence(dependence: Dependence, ax: Any = None, output: Any = None, 
     return ax
 
 
-def _outputs_to_show(dependence: Dependence, average: np.ndarray, output: Any) -> list[int]:
+def _outputs_to_show(dependence: Any, average: np.ndarray, output: Any) -> list[int]:
     if output is not None:
-        return [output_index(dependence.outputs, output)]
-    if dependence.are_probabilities and len(dependence.outputs) == 2:
-        return [1]
+        return [dependence.task.output_index(output)]
+    if len(usual := dependence.task.usual_outputs) == 1:
+        return usual
     ranges = np.ptp(average.reshape(-1, len(dependence.outputs)), axis=0)
     return sorted(np.argsort(-ranges, kind="stable")[: _MOST_LINES if average.ndim == 2 else 1].tolist())
 
 
-def _is_discrete(dependence: Dependence, place: int) -> bool:
+def _is_discrete(dependence: Any, place: int) -> bool:
     points = dependence.points[place]
     in_order = len(points) > 1 and np.isfinite(points).all() and (np.diff(points) > 0).all()
     return dependence.columns[place].kind in ("category", "boolean") or not in_order
 
 
-def _lay_out(axis: Any, dependence: Dependence, place: int) -> np.ndarray:
+def _lay_out(axis: Any, dependence: Any, place: int) -> np.ndarray:
     """Title an axis and set its ticks. Returns where each point goes."""
     from matplotlib import dates, ticker
 
@@ -91,7 +89,7 @@ def _lay_out(axis: Any, dependence: Dependence, place: int) -> np.ndarray:
     return cells_as_given(column, points)
 
 
-def _mark_deciles(ax: Any, dependence: Dependence) -> None:
+def _mark_deciles(ax: Any, dependence: Any) -> None:
     """Ticks along the bottom show where the rows are."""
     points, values = dependence.points[0], dependence.observed[0]
     if np.isfinite(values).any():

@@ -6,23 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.insight.conditions import printable
+from weald.insight.explanation_plot import plot_explanation
+from weald.insight.phrasing import cell_in_words, cells_as_given, require_count
 from weald.insight.shapley import expected_value, shap_values
-from weald.insight.wording import (
-    cell_in_words,
-    cells_as_given,
-    number_in_words,
-    output_index,
-    output_labels,
-    predictions_by_output,
-    require_count,
-    score_names,
-    text_table,
-)
 from weald.model.linear import cells_of
 from weald.model.model import Model
-from weald.model.outputs import Exp
 from weald.tables.features import Features, compressed, take_rows
+from weald.tasks.links import Exp
+from weald.wording import aligned, counted, number_in_words, printable
 
 
 class Contribution(NamedTuple):
@@ -46,11 +37,11 @@ class Explanation:
     @property
     def values(self) -> np.ndarray:
         """(rows, columns), with a last axis for `outputs` unless the model predicts one number."""
-        return without_lone_output(self.model, self.contributions)
+        return self.model.task.squeeze(self.contributions)
 
     @property
     def expected_value(self) -> Any:
-        return without_lone_output(self.model, self.expected)
+        return self.model.task.squeeze(self.expected)
 
     @property
     def names(self) -> list[str]:
@@ -59,12 +50,12 @@ class Explanation:
     @property
     def outputs(self) -> tuple[Any, ...]:
         """The classes or the targets."""
-        return output_labels(self.model.outputs)
+        return self.model.task.outputs
 
     @property
     def score_names(self) -> tuple[str, ...]:
         """For each of `outputs`, such as "price", "log(price)" or "log odds of yes"."""
-        return score_names(self.model)
+        return self.model.task.score_names
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -74,7 +65,7 @@ class Explanation:
     @cached_property
     def predictions(self) -> np.ndarray:
         """(rows, outputs): numbers in the targets' own units, or probabilities."""
-        return predictions_by_output(self.model, self.features)
+        return self.model.task.estimates_by_output(self.model.score(self.features))
 
     def __len__(self) -> int:
         return len(self.contributions)
@@ -93,12 +84,8 @@ class Explanation:
 
     def output_to_show(self, output: Any = None) -> int:
         """Unless one is named: the second of two classes, else the likeliest, else the first target."""
-        if output is not None:
-            return output_index(self.outputs, output)
-        n_classes = self.model.outputs.n_classes
-        if not n_classes or n_classes[0] == 2:
-            return 1 if n_classes else 0
-        return int(self.scores[:, : n_classes[0]].mean(axis=0).argmax())
+        task = self.model.task
+        return task.leading_output(self.scores) if output is None else task.output_index(output)
 
     def ranking(self, output: int, top: int) -> tuple[np.ndarray, np.ndarray]:
         """The columns with the largest mean contributions, sign aside, and those means."""
@@ -117,8 +104,9 @@ class Explanation:
             for index, cell in zip(columns, self.cells(columns)[0], strict=True)
         ]
         rest = np.delete(values, columns)
-        others = f"{len(rest):,} other column" + "s" * (len(rest) > 1)
-        return found + [Contribution(others, "", rest.sum())] * bool(len(rest))
+        return (
+            [*found, Contribution(counted(len(rest), "other column"), "", rest.sum())] if len(rest) else found
+        )
 
     def text(self, output: Any = None, top: int = 10) -> str:
         """What printing shows. `output` names a class or a target."""
@@ -129,8 +117,6 @@ class Explanation:
         return self.text()
 
     def plot(self, ax: Any = None, output: Any = None, top: int = 10) -> Any:
-        from weald.insight.explanation_plot import plot_explanation
-
         return plot_explanation(self, ax, output, top)
 
     def to_shap(self) -> Any:
@@ -145,7 +131,7 @@ class Explanation:
                 shown[:, index] = cells_as_given(column, data[:, index])
         return shap.Explanation(
             self.values,
-            without_lone_output(self.model, np.tile(self.expected, (len(self), 1))),
+            self.model.task.squeeze(np.tile(self.expected, (len(self), 1))),
             data,
             shown,
             feature_names=list(self.names),
@@ -153,7 +139,7 @@ class Explanation:
         )
 
     def _row_lines(self, output: int, top: int) -> list[str]:
-        name, is_log = self.score_names[output], isinstance(self.model.link, Exp)
+        name, is_log = self.score_names[output], isinstance(self.model.task.link, Exp)
         found, ends = self.strongest(output, top), (self.expected[output], self.scores[0, output])
         form = _number_format(max(abs(part.value) for part in found))
         rows = [("expected value", "", f"{ends[0]:{form}}", "")]
@@ -163,8 +149,8 @@ class Explanation:
             )
         rows.append((name, "", f"{ends[1]:{form}}", ""))
         label, predicted = printable(self.outputs[output]), number_in_words(self.predictions[0, output])
-        outcome = f"Probability of {label}" if self.model.outputs.classes else f"Predicted {label}"
-        return [f"{outcome}: {predicted}. The contributions add up to {name}.", *text_table(rows, "<<><")]
+        outcome = self.model.task.quantity.capitalize().format(label)
+        return [f"{outcome}: {predicted}. The contributions add up to {name}.", *aligned(rows, "<<><")]
 
     def _summary_lines(self, output: int, top: int) -> list[str]:
         columns, sizes = self.ranking(output, top)
@@ -173,9 +159,9 @@ class Explanation:
             (printable(self.names[index]), f"{size:{form}}")
             for index, size in zip(columns, sizes, strict=True)
         ]
-        more = [f"  and {len(self.names) - top:,} more"] * (len(self.names) > top)
+        more = [f"  and {len(self.names) - top:,} more"] if len(self.names) > top else []
         title = f"Mean size of the contributions to {self.score_names[output]}, over {len(self):,} rows"
-        return [title, *text_table(rows, "<>"), *more]
+        return [title, *aligned(rows, "<>"), *more]
 
 
 def explain(model: Model, features: Features, n_jobs: int | None = None) -> Explanation:
@@ -183,11 +169,6 @@ def explain(model: Model, features: Features, n_jobs: int | None = None) -> Expl
     values = shap_values(model, features, n_jobs)
     # A copy, since the features may be the user's own array.
     return Explanation(model, take_rows(features, np.arange(len(values))), values, expected_value(model))
-
-
-def without_lone_output(model: Model, numbers: np.ndarray) -> Any:
-    """Drops the last axis if the model predicts one number."""
-    return numbers if model.outputs.classes or numbers.shape[-1] > 1 else numbers[..., 0][()]
 
 
 def _number_format(largest: float) -> str:

@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from weald.insight.canvas import BLUE, GREY, ORANGE, axes, label
-from weald.insight.explanation import Explanation
-from weald.insight.wording import number_in_words
+from weald.wording import number_in_words
 
 _MOST_DOTS = 2000  # For each column.
 _SWARM_BINS = 80
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def plot_explanation(explanation: Explanation, ax: Any = None, output: Any = None, top: int = 10) -> Any:
-    """A waterfall for one row, and for several a dot for each row and column. Returns the axes.
+def plot_explanation(explanation: Any, ax: Any = None, output: Any = None, top: int = 10) -> Any:
+    """An `Explanation` of one row as a waterfall, and of several as a dot for each row and column.
 
-    `output` names a class or a target.
+    `output` names a class or a target. Returns the axes.
     """
     shown = explanation.output_to_show(output)
     ax = axes(ax, 1.6 + 0.32 * min(top + 1, len(explanation.names)))
@@ -26,7 +25,7 @@ def plot_explanation(explanation: Explanation, ax: Any = None, output: Any = Non
     return ax
 
 
-def _draw_waterfall(explanation: Explanation, ax: Any, output: int, top: int) -> None:
+def _draw_waterfall(explanation: Any, ax: Any, output: int, top: int) -> None:
     """From the expected value at the bottom to the row's score at the top."""
     found = explanation.strongest(output, top)[::-1]
     values = np.array([part.value for part in found])
@@ -38,7 +37,7 @@ def _draw_waterfall(explanation: Explanation, ax: Any, output: int, top: int) ->
     small = {"textcoords": "offset points", "size": "small"}
     for place, value, end in zip(places, values, np.maximum(stops[:-1], stops[1:]), strict=True):
         ax.annotate(
-            "+" * int(value > 0) + number_in_words(value, 3), (end, place), (3, 0), va="center", **small
+            ("+" if value > 0 else "") + number_in_words(value, 3), (end, place), (3, 0), va="center", **small
         )
     for name, stop, height in ("expected", stops[0], -0.9), ("this row", stops[-1], len(found) - 0.1):
         ax.annotate(
@@ -49,8 +48,8 @@ def _draw_waterfall(explanation: Explanation, ax: Any, output: int, top: int) ->
     ax.set(xmargin=0.18, ylim=(-1.4, len(found) + 0.3), xlabel=label(explanation.score_names[output], 60))
 
 
-def _draw_swarms(explanation: Explanation, ax: Any, output: int, top: int) -> None:
-    """Dots are coloured by the rank of the row's value. Levels and gaps have no rank, and are grey."""
+def _draw_swarms(explanation: Any, ax: Any, output: int, top: int) -> None:
+    """Dots are coloured by the rank of the row's value. Levels and missing cells are grey."""
     from matplotlib.colors import LinearSegmentedColormap
 
     columns, _ = explanation.ranking(output, top)
@@ -61,7 +60,7 @@ def _draw_swarms(explanation: Explanation, ax: Any, output: int, top: int) -> No
     for place, index in enumerate(columns):
         is_category = explanation.model.schema.column(index).kind == "category"
         ranks = np.full(len(cells), np.nan) if is_category else _ranks(cells[:, place])
-        heights = place + _spread(np.searchsorted(edges, values[:, place]))
+        heights = place + _jitter(np.searchsorted(edges, values[:, place]))
         style = {"cmap": colours, "vmin": 0, "vmax": 1, "plotnonfinite": True, "rasterized": True}
         dots = ax.scatter(values[:, place], heights, 9, ranks, linewidths=0, **style)
     ax.axvline(0, color="0.2", linewidth=0.8, zorder=0)
@@ -70,13 +69,13 @@ def _draw_swarms(explanation: Explanation, ax: Any, output: int, top: int) -> No
         ylim=(len(columns) - 0.4, -0.6),
         xlabel=f"contribution to {label(explanation.score_names[output], 60)}",
     )
-    bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (grey: a level or a gap)")
+    bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (grey: a level, or missing)")
     bar.set_ticks([0, 1], labels=["low", "high"])
     bar.outline.set_visible(False)
 
 
 def _ranks(cells: np.ndarray) -> np.ndarray:
-    """From 0 for the lowest value to 1 for the highest, and NaN for a gap."""
+    """From 0 for the lowest value to 1 for the highest, and NaN if missing."""
     ordered = np.sort(cells[~np.isnan(cells)])
     middles = np.searchsorted(ordered, cells, "left") + np.searchsorted(ordered, cells, "right")
     middles = np.where(np.isnan(cells), np.nan, middles)
@@ -84,7 +83,7 @@ def _ranks(cells: np.ndarray) -> np.ndarray:
     return (middles - low) / (high - low or 1.0)
 
 
-def _spread(bins: np.ndarray) -> np.ndarray:
+def _jitter(bins: np.ndarray) -> np.ndarray:
     """Heights within ±0.4 that fan out the dots of each bin, the more the fuller it is."""
     counts, order = np.bincount(bins), np.argsort(bins, kind="stable")
     offsets = np.empty(len(bins))

@@ -3,23 +3,25 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.forest.settings import Sampling
+from weald.evaluation.dataset import Dataset
+from weald.evaluation.scoring import Method, how_to_score
 from weald.forest.threads import share_out, thread_count
-from weald.insight.conditions import printable
-from weald.insight.scoring import Scorer
+from weald.insight.importance_plot import plot_importance
+from weald.insight.phrasing import column_indices, require_count
 from weald.insight.shapley import tested_features
-from weald.insight.shuffling import Shuffler
-from weald.insight.wording import column_indices, require_count, text_table
+from weald.insight.shuffling import Shuffled, Shuffler
 from weald.kernels.layouts.permuting import MOST_DONORS
 from weald.model.model import Model
-from weald.tables.features import Features, compressed, shape_of
+from weald.model.terms import BoostedTerm
+from weald.tables.features import compressed
 from weald.tables.schema import Schema
-
-Method = Literal["out of bag", "given rows", "training rows"]
+from weald.tasks.links import Exp
+from weald.tasks.task import Task, root_mean_square
+from weald.wording import aligned, printable
 
 _CHUNK_ROWS, _CHUNK_CELLS = (32, 1024), 2**19
 _FEW_GROUPS = 1000
@@ -43,8 +45,6 @@ class Importance:
         return [(self.names[index], float(self.values[index]), float(self.errors[index])) for index in order]
 
     def plot(self, ax: Any = None, top: int = 15) -> Any:
-        from weald.insight.importance_plot import plot_importance
-
         return plot_importance(self, ax, top)
 
     def __repr__(self) -> str:
@@ -56,17 +56,13 @@ class Importance:
         rows = [
             (printable(name), f"{value:.4f}", f"± {error:.4f}") for name, value, error in self.top(_PRINTED)
         ]
-        more = [f"  and {len(self.names) - _PRINTED:,} more"] * (len(self.names) > _PRINTED)
-        return "\n".join(
-            [f"Permutation importance: {self.measure}, {where}", *text_table(rows, "<><"), *more]
-        )
+        more = [f"  and {len(self.names) - _PRINTED:,} more"] if len(self.names) > _PRINTED else []
+        return "\n".join([f"Permutation importance: {self.measure}, {where}", *aligned(rows, "<><"), *more])
 
 
 def permutation_importance(
     model: Model,
-    features: Features,
-    truth: np.ndarray,
-    weights: np.ndarray | None = None,
+    data: Dataset,
     *,
     groups: Any = None,
     scoring: str = "r2",
@@ -75,26 +71,29 @@ def permutation_importance(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> Importance:
-    """`truth` is (rows,) or (rows, outputs): numbers in the target's own units, or class indices."""
     require_count("n_repeats", n_repeats, 1)
     require_count("max_rows", 2 if max_rows is None else max_rows, 2)
     names, group_of = _read_groups(model.schema, groups)
-    n_given = shape_of(features)[0]
-    weights = np.ones(n_given) if weights is None else weights / weights.max()
-    method, bags, usable = _scorable_rows(model, features, weights > 0, n_jobs)
+    method, bags, usable = how_to_score(model, data, n_jobs)
     if len(usable) < 2:
         raise ValueError("Shuffling a column takes at least 2 rows, with weights above 0.")
-    rows = np.random.default_rng(seed).choice(usable, min(len(usable), max_rows or n_given), replace=False)
-    scorer = Scorer(model, truth.reshape(n_given, -1)[rows], weights[rows] / weights[rows].sum(), scoring)
+    rows = np.random.default_rng(seed).choice(
+        usable, min(len(usable), max_rows or data.n_rows), replace=False
+    )
+    scorer = _LossRises(model.task, data.truth[rows], data.relative_weights[rows], scoring)
 
     live, group_of = _drop_unread(model, group_of, len(names))
 
     # Rows are shuffled within chunks, which are random samples, and the same on any number of threads.
-    row_cells = max(model.schema.n_features, len(live) * model.outputs.width * min(n_repeats, MOST_DONORS))
+    row_cells = max(model.schema.n_features, len(live) * model.task.width * min(n_repeats, MOST_DONORS))
     most_rows = int(np.clip(_CHUNK_CELLS // row_cells, *_CHUNK_ROWS))
-    pools = _pools(model.samplings if bags else (), rows)
+    pools = _pools(model, rows) if bags else [np.arange(len(rows))]
     chunks = [chunk for pool in pools for chunk in np.array_split(pool, math.ceil(len(pool) / most_rows))]
-    features, n_repeats, sums = compressed(features, "csr"), min(n_repeats, min(map(len, chunks)) - 1), {}
+    features, n_repeats, sums = (
+        compressed(data.features, "csr"),
+        min(n_repeats, min(map(len, chunks)) - 1),
+        {},
+    )
 
     def work(indices: Iterator[int]) -> None:
         shape = max(map(len, chunks)), len(live), min(n_repeats, MOST_DONORS)
@@ -112,6 +111,38 @@ def permutation_importance(
     return Importance(names, means, errors, scorer.measure, method, len(rows))
 
 
+class _LossRises:
+    """Judges some rows by a mean loss, which so has a standard error. A log target is judged as its log.
+
+    R² divides by the target's variance, which is estimated from the same rows. `pulls` has each row's share
+    of that variance, less its weight. For the other measures it is zero.
+    """
+
+    def __init__(self, task: Task, truth: np.ndarray, weights: np.ndarray, scoring: str) -> None:
+        if scoring not in task.scorings:
+            raise ValueError(
+                f"scoring must be one of {', '.join(map(repr, task.scorings))}, not {scoring!r}."
+            )
+        self._task, self._truth, self._scoring, self.weights = task, truth, scoring, weights / weights.sum()
+        self.measure = task.scorings[scoring] + (" of the log target" if isinstance(task.link, Exp) else "")
+        deviations = task.deviations(truth, self.weights)
+        self._scales = np.array([root_mean_square(own, self.weights) or 1.0 for own in deviations.T])
+        self.pulls = (
+            self.weights * (np.square(deviations / self._scales).mean(axis=1) - 1) * (scoring == "r2")
+        )
+
+    def rises(self, found: Shuffled, rows: np.ndarray) -> np.ndarray:
+        """How much each change raises its row's loss: (entries, donors). `rows` are those shuffled."""
+        truth = self._truth[rows]
+        after = self._losses(truth[found.rows], found.scores[found.rows] + found.changes)
+        return after - self._losses(truth, found.scores)[found.rows]
+
+    def _losses(self, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if self._scoring == "r2":
+            return np.square(self._task.distances(truth, scores) / self._scales).mean(axis=-1)
+        return self._task.row_losses(self._scoring, truth, scores).mean(axis=-1)
+
+
 class _Sums(NamedTuple):
     """A chunk's part of each group's mean m, and of its variance: constant - 2 linear m + square m²."""
 
@@ -120,7 +151,9 @@ class _Sums(NamedTuple):
     square_term: float
 
 
-def _add_up(shuffler: Shuffler, scorer: Scorer, rows: np.ndarray, chunk: np.ndarray, n_repeats: int) -> _Sums:
+def _add_up(
+    shuffler: Shuffler, scorer: _LossRises, rows: np.ndarray, chunk: np.ndarray, n_repeats: int
+) -> _Sums:
     """The mean is over pairs of a row and a donor, and pairs that share a row are correlated.
 
     So its variance is the sum over rows of (the deviations of all the row's pairs)², less the sum of the
@@ -168,14 +201,14 @@ def _read_groups(schema: Schema, groups: Any) -> tuple[tuple[str, ...], np.ndarr
     return tuple(map(str, groups) if isinstance(groups, Mapping) else joined), group_of[schema.sources]
 
 
-def _pools(samplings: tuple[Sampling, ...], rows: np.ndarray) -> list[np.ndarray]:
+def _pools(model: Model, rows: np.ndarray) -> list[np.ndarray]:
     """The places in `rows` that may be each other's donors.
 
-    Where each tree misses just one fold, only rows of the same fold have a tree that saw neither.
+    In a boosted term, only rows of the same fold have a tree that saw neither.
     """
-    for sampling in samplings:
-        if sampling.groups is not None and not sampling.replace and sampling.draws == sampling.groups.max():
-            folds = sampling.groups[rows]
+    for term in model.terms:
+        if isinstance(term, BoostedTerm):
+            folds = term.folds[rows]
             pools = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
             if min(map(len, pools)) > MOST_DONORS:
                 return pools
@@ -189,26 +222,8 @@ def _drop_unread(model: Model, group_of: np.ndarray, n_groups: int) -> tuple[np.
     """
     if n_groups <= _FEW_GROUPS:
         return np.arange(n_groups), group_of
-    read = np.any([tested_features(forest) for forest in model.forests], axis=0)
+    read = np.any([tested_features(term.forest) for term in model.terms], axis=0)
     if model.linear:
         read[model.linear.features] = True
     live = np.setdiff1d(np.append(group_of[read], 0), n_groups)
     return live, np.where(read, np.searchsorted(live, group_of), len(live))
-
-
-def _scorable_rows(
-    model: Model, features: Features, counted: np.ndarray, n_jobs: int | None
-) -> tuple[Method, list[np.ndarray], np.ndarray]:
-    """How the rows are scored, each forest's bags if that is out of bag, and the rows that can be."""
-    if not model.was_fitted_on(features):
-        return "given rows", [], np.flatnonzero(counted)
-    bags = [
-        forest.bags(sampling, n_jobs)
-        for forest, sampling in zip(model.forests, model.samplings, strict=False)
-    ]
-    scorable = counted & bool(bags)
-    for bag in bags:
-        scorable &= np.unpackbits(np.bitwise_and.reduce(bag), count=len(counted), bitorder="little") == 0
-    if np.count_nonzero(scorable) < 2:
-        return "training rows", [], np.flatnonzero(counted)
-    return "out of bag", bags, np.flatnonzero(scorable)

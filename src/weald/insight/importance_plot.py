@@ -3,12 +3,11 @@
 from typing import Any
 
 from weald.insight.canvas import BLUE, axes, label
-from weald.insight.importance import Importance
-from weald.insight.wording import require_count
+from weald.insight.phrasing import require_count
 
 
-def plot_importance(importance: Importance, ax: Any = None, top: int = 15) -> Any:
-    """A bar for each of the most important columns, with two standard errors each way. Returns the axes."""
+def plot_importance(importance: Any, ax: Any = None, top: int = 15) -> Any:
+    """The top columns of an `Importance` as bars, with two standard errors each way. Returns the axes."""
     require_count("top", top, 1)
     names, values, errors = zip(*importance.top(top), strict=True)
     ax = axes(ax, 1.0 + 0.28 * len(names))

@@ -14,7 +14,6 @@ from weald.forest.threads import share_out, thread_count
 from weald.forest.tree import Tree
 from weald.kernels.layouts.shapley import Attribution, Step, Survey
 from weald.kernels.native import kernel
-from weald.model.calibration import Logistic
 from weald.model.linear import cells_of
 from weald.model.model import Model
 from weald.tables.features import Features, compressed, shape_of
@@ -45,16 +44,16 @@ _prepared: "WeakKeyDictionary[Forest, _Prepared]" = WeakKeyDictionary()
 
 def expected_value(model: Model) -> np.ndarray:
     """The score when no column is known: (outputs,), as the last axis of `shap_values`."""
-    expected = np.zeros(model.outputs.width) if model.intercept is None else model.intercept
-    for forest, weight in zip(model.forests, model.weights, strict=True):
-        expected = expected + weight * _prepare(forest, model).expected
-    return _for_each_output(model, expected, 0.0 if isinstance(model.link, Logistic) else 1.0)
+    expected = np.zeros(model.task.width) if model.intercept is None else model.intercept
+    for term in model.terms:
+        expected = expected + term.mean_weight * _prepare(term.forest, model).expected
+    return model.task.scores_by_output(expected, are_changes=False)
 
 
 def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> np.ndarray:
     """(rows, columns, outputs), where the last axis has each class or target."""
-    features, n_rows, width = compressed(features, "csr"), shape_of(features)[0], model.outputs.width
-    forests = [_prepare(forest, model) for forest in model.forests]
+    features, n_rows, width = compressed(features, "csr"), shape_of(features)[0], model.task.width
+    forests = [_prepare(term.forest, model) for term in model.terms]
     tested = np.flatnonzero(np.any([forest.tested for forest in forests], axis=0))
     n_nodes = sum(len(surveyed.weights) for forest in forests for surveyed in forest.trees)
     threads = max(1, min(thread_count(n_jobs), n_rows * n_nodes // _VISITS_PER_THREAD))
@@ -72,10 +71,10 @@ def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> 
     if len(tested):
         share_out(work, range(0, n_rows, step), threads)
     if model.linear:
-        for rows, terms in model.linear.terms(features):
+        for rows, terms in model.linear.parts(features):
             for place, column in enumerate(model.schema.sources[model.linear.features]):
                 values[rows, column] += terms[..., place]
-    return _for_each_output(model, values, 0.0)
+    return model.task.scores_by_output(values, are_changes=True)
 
 
 def tested_features(forest: Forest) -> np.ndarray:
@@ -84,13 +83,6 @@ def tested_features(forest: Forest) -> np.ndarray:
     for tree in forest.trees:
         tested[tree.nodes["test"] >> 1] = True
     return tested[1:]
-
-
-def _for_each_output(model: Model, numbers: np.ndarray, total: float) -> np.ndarray:
-    """Two classes are scored by the second alone. The first's share is what is left of `total`."""
-    if model.outputs.n_classes not in ((1,), (2,)):
-        return numbers
-    return np.concatenate([total - numbers, numbers][: model.outputs.n_classes[0]], axis=-1)
 
 
 def _padded(count: int) -> int:
@@ -143,11 +135,11 @@ class _Attributor:
     """One thread's working memory. It reads only the `tested` features, and pays only their columns."""
 
     def __init__(self, model: Model, forests: list[_Prepared], tested: np.ndarray) -> None:
-        self._model, self._forests, schema, width = model, forests, model.schema, model.outputs.width
+        self._model, self._forests, schema, width = model, forests, model.schema, model.task.width
         players, places = np.zeros((2, schema.n_features), np.int32)
         self.columns, players[tested] = np.unique(schema.sources[tested], return_inverse=True)
         places[tested] = np.arange(len(tested))
-        tables = model.forests[0].level_tables
+        tables = model.forest.level_tables
         tables = tables[np.isin(tables["feature"], tested)]
         self._categorical, self._first_levels = places[tables["feature"]], tables["first"][:, None]
 
@@ -179,11 +171,11 @@ class _Attributor:
         )
         cells = _aligned(rows.shape[1] * n_rows).reshape(-1, n_rows)
         cells[:, : len(rows)] = rows.T
-        results = _aligned(len(self.columns) * model.outputs.width * n_rows)
+        results = _aligned(len(self.columns) * model.task.width * n_rows)
         levels = cells[self._categorical].astype(np.intp) + self._first_levels
         job.set(cells=cells, results=results, n_rows=n_rows)
-        for forest, prepared, weight in zip(model.forests, self._forests, model.weights, strict=True):
-            job.set(scale=weight / len(forest.trees))
+        for term, prepared in zip(model.terms, self._forests, strict=True):
+            job.set(scale=term.mean_weight / len(term.forest.trees))
             for tree, weights, _, n_points in prepared.trees:
                 if len(levels):
                     cells[self._categorical] = tree.level_ranks.take(levels)

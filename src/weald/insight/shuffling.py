@@ -7,7 +7,7 @@ import numpy as np
 from weald.forest.tiles import Tile
 from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
 from weald.kernels.native import kernel
-from weald.model.linear import Linear
+from weald.model.linear import LinearTerm
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
 
@@ -42,7 +42,7 @@ class Shuffler:
         capacity, self._n_groups, most_donors = shape
         self._model, self._features, self._bags, self._groups = model, features, bags, groups
         self._cells, self._cell_numbers = np.zeros((2, capacity * self._n_groups), np.int32)
-        self._changes = np.zeros(capacity * self._n_groups * most_donors * model.outputs.width)
+        self._changes = np.zeros(capacity * self._n_groups * most_donors * model.task.width)
         whole = (
             "rows",
             "nodes",
@@ -74,20 +74,21 @@ class Shuffler:
         model, job, ring = self._model, self._job, np.resize(rows, len(rows) + SEATS)
         stacked = take_rows(self._features, ring)
         stacked = np.asfortranarray(stacked) if isinstance(stacked, np.ndarray) else stacked
-        scores = np.zeros((len(rows), n_donors, model.outputs.width))
+        scores = np.zeros((len(rows), n_donors, model.task.width))
         scores += 0.0 if model.intercept is None else model.intercept
         changes = self._changes[: scores.size * self._n_groups].reshape(-1, *scores.shape[1:])
         job.set(n_rows=len(rows), n_donors=n_donors, scores=scores, n_cells=0)
         if model.linear:
             self._add_linear(model.linear, stacked, rows, scores, changes)
-        for index, (forest, weight) in enumerate(zip(model.forests, model.weights, strict=True)):
+        for index, term in enumerate(model.terms):
+            forest = term.forest
             n_trees = np.full((len(rows), n_donors), len(forest.trees))
             if self._bags:
                 voters, n_trees = _voters(self._bags[index], ring, n_donors)
                 job.set(voters=voters)
             walk = forest.new_walk()
             Tile(walk, stacked, len(ring)).fill(0, len(ring))
-            job.set(walk=walk, scales=weight / n_trees)
+            job.set(walk=walk, scales=term.mean_weight / n_trees)
             kernel("permuting.shuffle")(job)
         cells = self._cells[: job.get("n_cells")]
         found = Shuffled(scores, *np.divmod(cells, self._n_groups), changes[: len(cells)].copy())
@@ -95,15 +96,12 @@ class Shuffler:
         return found
 
     def _add_linear(
-        self, linear: Linear, stacked: Features, rows: np.ndarray, scores: np.ndarray, changes: np.ndarray
+        self, linear: LinearTerm, stacked: Features, rows: np.ndarray, scores: np.ndarray, changes: np.ndarray
     ) -> None:
         """A linear term changes every row's score, so all the cells are listed, in their own order."""
-        held_out = self._model.lineage.linear_folds if self._bags and self._model.lineage else None
-        folds = held_out.folds[rows] if held_out else np.zeros(len(rows), int)
         terms = np.empty((len(rows), scores.shape[1] + 1, scores.shape[2], len(linear.features)))
-        for fold in np.unique(folds):
-            fit, own = held_out.without(fold, linear) if held_out else linear, np.flatnonzero(folds == fold)
-            of_ring = np.concatenate([found for _, found in fit.terms(stacked)])
+        for own, fit in linear.fits_without(rows) if self._bags else [(np.arange(len(rows)), linear)]:
+            of_ring = np.concatenate([found for _, found in fit.parts(stacked)])
             terms[own] = of_ring[own[:, None] + np.arange(terms.shape[1])]
         scores += terms[:, :1].sum(axis=-1)
         for place, group in enumerate(self._groups[linear.features]):

@@ -8,8 +8,9 @@ import numpy as np
 from weald.forest.outline import LEAF
 from weald.forest.paths import depths_of
 from weald.insight.canvas import pyplot
-from weald.insight.trees import Node, TreeReader, count_rows
+from weald.insight.tree_text import Node, TreeReader
 from weald.model.model import Model
+from weald.wording import counted
 
 _EASILY_READ = 16, 6  # Boxes from top to bottom, and levels of splits.
 _MOST_DRAWN = 256, 24
@@ -31,14 +32,14 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
     ax.set_axis_off()
     inches = ax.bbox.size / ax.figure.dpi
     font_size = 9 * min(1.0, inches[0] / (_WIDTH * (deepest + 1)), inches[1] / (_HEIGHT * n_lines))
-    for node, colour in zip(nodes, _colours(nodes, model), strict=True):
+    for node, colour in zip(nodes, _colours(nodes), strict=True):
         x, y = node.depth, heights[node.number]
         if node.left in heights and node.right in heights:
             top, bottom = heights[node.left], heights[node.right]
             ax.plot(
                 [x, x + 0.5], [y, y], [x + 1, x + 0.5, x + 0.5, x + 1], [top, top, bottom, bottom], c="0.6"
             )
-        lines = [*_wrap(node.condition, 2), *_wrap(reader.outcome(node), 1), count_rows(node)]
+        lines = [*_wrap(node.condition, 2), *_wrap(reader.outcome(node), 1), counted(node.rows, "row")]
         dashes = "--" if node.left is not None and node.left not in heights else "-"
         box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.35", "linestyle": dashes}
         ax.text(x, y, "\n".join(lines), ha="center", va="center", size=font_size, bbox=box, parse_math=False)
@@ -77,13 +78,13 @@ def _heights(nodes: list[Node]) -> dict[int | None, float]:
     return heights
 
 
-def _colours(nodes: list[Node], model: Model) -> np.ndarray:
+def _colours(nodes: list[Node]) -> np.ndarray:
     """A hue for each label, stronger where it is surer. For numbers, stronger where they are larger."""
     guesses = [np.ravel(node.prediction).tolist()[0] for node in nodes]
     if nodes[0].probability is None:
         hues, strengths = np.zeros(len(nodes), int), np.unique(guesses, return_inverse=True)[1] + 1.0
     else:
-        hues = np.searchsorted(model.outputs.classes[0], guesses)
+        hues = np.unique(guesses, return_inverse=True)[1]
         strengths = np.array([np.ravel(node.probability)[0] for node in nodes]) ** 2
     pure = pyplot().get_cmap("tab10")(hues % 10)[:, :3]
     return 1 - (1 - pure) * 0.5 * (strengths / strengths.max())[:, None]

@@ -1,4 +1,4 @@
-"""The one fitted form: link(intercept + linear term + weighted forests), over one schema."""
+"""The one fitted form: link(intercept + linear term + forest terms), over one schema."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -7,74 +7,93 @@ import numpy as np
 
 from weald.forest.forest import Forest
 from weald.forest.leaf_rows import LeafRows
-from weald.forest.settings import Sampling
-from weald.model.lineage import Lineage
-from weald.model.linear import Linear
-from weald.model.outputs import Identity, Link, Outputs
+from weald.model.fingerprint import Fingerprint
+from weald.model.linear import LinearTerm
+from weald.model.record import FitRecord
+from weald.model.terms import BaggedTerm, ForestTerm
 from weald.model.uncertainty import Intervals, Sets
 from weald.tables.features import Features
 from weald.tables.schema import Schema
+from weald.tasks.task import Task
 
-Part = TypeVar("Part", Intervals, Sets)
+Region = TypeVar("Region", Intervals, Sets)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A plain forest is the case of one forest of weight 1, and no intercept."""
+    """A plain forest is one bagged term of weight 1. A blank model, which a fit fills in, has no terms."""
 
     schema: Schema
-    outputs: Outputs
-    forests: tuple[Forest, ...]
-    weights: tuple[float, ...] = (1.0,)
+    task: Task
+    terms: tuple[ForestTerm, ...] = ()
+    linear: LinearTerm | None = None
     intercept: np.ndarray | None = None  # (width,)
-    link: Link = field(default_factory=Identity)
-    notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
-    linear: Linear | None = None
-    uncertainty: tuple[Intervals | Sets, ...] | None = None  # One for each output.
+    uncertainty: tuple[Intervals | Sets, ...] | None = None  # One for each target.
     leaf_rows: LeafRows | None = None  # Of the only forest, for quantiles.
-    lineage: Lineage | None = None
-
-    def was_fitted_on(self, features: Features) -> bool:
-        return self.lineage is not None and self.lineage.knows(features)
+    fingerprint: Fingerprint | None = None
+    record: FitRecord = field(default_factory=FitRecord)
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
 
     @property
-    def samplings(self) -> tuple[Sampling, ...]:
-        """How each forest drew its bags. Empty if that is unknown."""
-        return self.lineage.samplings_of(self.forests) if self.lineage else ()
+    def forest(self) -> Forest:
+        """That of a plain forest."""
+        return self.terms[0].forest
 
-    def with_forests(self, forests: tuple[Forest, ...]) -> "Model":
-        """The model with other trees, and without what was learned about the present ones."""
-        return replace(self, forests=forests, uncertainty=None, leaf_rows=None)
+    @property
+    def n_trees(self) -> int:
+        return sum(len(term.forest.trees) for term in self.terms)
+
+    def was_fitted_on(self, features: Features) -> bool:
+        return self.fingerprint is not None and self.fingerprint.matches(features)
+
+    def with_term(self, term: BaggedTerm) -> "Model":
+        """A plain forest with other trees, and without what was learned about the present ones."""
+        record = replace(self.record, errors=[], importances={}, importance_measure=None)
+        return replace(self, terms=(term,), uncertainty=None, leaf_rows=None, record=record)
+
+    def with_record(self, **changes: Any) -> "Model":
+        return replace(self, record=replace(self.record, **changes))
+
+    def first(self, share: float) -> "Model":
+        """The model when only this share of each forest had been grown."""
+        return replace(self, terms=tuple(term.first(share) for term in self.terms))
 
     def score(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Before the link: (rows, width)."""
         scores = self.intercept
-        for weight, forest in zip(self.weights, self.forests, strict=True):
-            term = forest.predict(features, n_jobs)
-            term = term if weight == 1.0 else weight * term
-            scores = term if scores is None else scores + term
+        for term in self.terms:
+            own, weight = term.forest.predict(features, n_jobs), term.mean_weight
+            own = own if weight == 1.0 else weight * own
+            scores = own if scores is None else scores + own
         assert scores is not None
-        return scores if self.linear is None else scores + self.linear.predict(features)
+        return scores if self.linear is None else scores + self.linear.score(features)
+
+    def score_held_out(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
+        """The training rows' scores, each from what was fitted without it. NaN if a whole forest saw it."""
+        parts = [term.score_held_out(features, n_jobs) for term in self.terms]
+        if self.linear:
+            parts.append(self.linear.score_held_out(features))
+        return sum(parts[1:], parts[0] if self.intercept is None else self.intercept + parts[0])
 
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """Numbers in the target's own units, or labels."""
-        return self.outputs.decide(self.link(self.score(features, n_jobs)))
+        return self.task.predict(self.score(features, n_jobs))
 
-    def probabilities(self, features: Features, n_jobs: int | None = None) -> list[np.ndarray]:
-        """For each output, (rows, classes)."""
-        return self.outputs.probabilities(self.link(self.score(features, n_jobs)))
+    def estimates(self, features: Features, n_jobs: int | None = None) -> list[np.ndarray]:
+        """For each target, numbers or (rows, classes) of probabilities."""
+        return self.task.estimates(self.score(features, n_jobs))
 
     def intervals(
         self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None = None
     ) -> np.ndarray:
-        """Around these rows' scores, in the target's units: (rows, 2), or (rows, outputs, 2)."""
+        """Around these rows' scores, in the target's units: (rows, 2), or (rows, targets, 2)."""
         pairs = zip(self._calibrated(Intervals), scores.T, strict=True)
-        bounds = [self.link(part.around(features, own, coverage, n_jobs)) for part, own in pairs]
+        bounds = [self.task.link(part.around(features, own, coverage, n_jobs)) for part, own in pairs]
         return np.stack(bounds, axis=1) if len(bounds) > 1 else bounds[0]
 
     def sets(self, scores: np.ndarray, coverage: float) -> list[np.ndarray]:
-        """For each output, whether each class is in each row's set: (rows, classes)."""
-        pairs = zip(self._calibrated(Sets), self.outputs.probabilities(self.link(scores)), strict=True)
+        """For each target, whether each class is in each row's set: (rows, classes)."""
+        pairs = zip(self._calibrated(Sets), self.task.estimates(scores), strict=True)
         return [part.among(probabilities, coverage) for part, probabilities in pairs]
 
     def quantiles(self, features: Features, shares: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
@@ -84,9 +103,15 @@ class Model:
                 "This model does not know the training rows in its leaves, which quantiles need. Fit a "
                 "QuantileForestRegressor, and do not merge or replace its trees afterwards."
             )
-        return self.link(self.leaf_rows.quantiles(self.forests[0], features, shares, n_jobs))
+        return self.task.link(self.leaf_rows.quantiles(self.forest, features, shares, n_jobs))
 
-    def _calibrated(self, kind: type[Part]) -> list[Part]:
+    def can_cover(self, coverage: float) -> bool:
+        """Whether enough rows were held out to calibrate intervals or sets for it."""
+        return self.uncertainty is not None and all(
+            part.overall.reaches(coverage) for part in self.uncertainty
+        )
+
+    def _calibrated(self, kind: type[Region]) -> list[Region]:
         if self.uncertainty is None:
             raise ValueError(
                 f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees "
@@ -97,7 +122,11 @@ class Model:
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each of the user's columns' share of the decrease in impurity."""
-        pairs = zip(self.weights, self.forests, strict=True)
-        shares = sum(abs(weight) * forest.importances(n_jobs) for weight, forest in pairs)
+        shares = sum(abs(term.weight) * term.forest.importances(n_jobs) for term in self.terms)
         by_column = np.bincount(self.schema.sources, shares, self.schema.n_columns)
         return by_column / (by_column.sum() or 1.0)
+
+    def difference_from(self, other: "Model") -> str | None:
+        """What keeps the leaves of two plain forests from being averaged, if anything does."""
+        differs = self.forest.criterion != other.forest.criterion
+        return self.task.difference_from(other.task) or ("criterion" if differs else None)

@@ -1,4 +1,4 @@
-"""What a model has learned about its own errors. `conformal.calibrate` fills it in."""
+"""What a model has learned about its own errors. `evaluation.conformal` fills it in."""
 
 import math
 from dataclasses import dataclass
@@ -14,21 +14,21 @@ ROUNDING = 2.0**-44  # Relative. The mean of a thousand equal leaves can be this
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
-    """A new row's miss is at most `misses[i]` with a chance of at least `coverages[i]`. Both rise."""
+class ErrorQuantiles:
+    """A new row's nonconformity is at most `values[i]`, with a chance of at least `coverages[i]`."""
 
-    coverages: np.ndarray
-    misses: np.ndarray
+    coverages: np.ndarray  # Both rise.
+    values: np.ndarray
 
     def reaches(self, coverage: float) -> bool:
         return bool(coverage - ROUNDING <= self.coverages[-1])
 
-    def miss_at(self, coverage: float) -> float:
+    def at(self, coverage: float) -> float:
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must be above 0 and below 1, such as 0.9, but it is {coverage!r}.")
         if not self.reaches(coverage):
             raise ValueError(_too_few_rows(coverage, self.coverages[-1]))
-        return float(self.misses[self.coverages.searchsorted(coverage - ROUNDING)])
+        return float(self.values[self.coverages.searchsorted(coverage - ROUNDING)])
 
 
 def _too_few_rows(coverage: float, most: float) -> str:
@@ -43,30 +43,33 @@ def _too_few_rows(coverage: float, most: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """For one numeric output, before the link. A row's miss is its absolute error over its spread."""
+    """For one numeric target, before the link. A row's nonconformity is its absolute error over its scale."""
 
-    edges: np.ndarray  # Rising. A row's grade is the number of these that are below its score.
-    spread: Forest  # Predicts the error's relative size from the features and, last, the grade.
-    ladder: Ladder  # Of all rows,
-    bands: tuple[Ladder, ...]  # and of rows with similar scores.
-    band_of_grade: np.ndarray
+    edges: np.ndarray  # Rising. A row's bin is the number of these that are below its score.
+    scale: Forest  # Predicts the error's relative size from the features and, last, the bin.
+    overall: ErrorQuantiles  # Of all rows,
+    bands: tuple[ErrorQuantiles, ...]  # and of rows with similar scores.
+    band_of_bin: np.ndarray
     lowest: float | None  # Limits that the target was seen to have.
     highest: float | None
+
+    def typical(self, widths: np.ndarray) -> float:
+        return float(np.median(widths))
 
     def around(
         self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None
     ) -> np.ndarray:
         """A lower and an upper bound for each row. Its score is always between them."""
-        overall = self.ladder.miss_at(coverage)
-        misses = np.array(
+        overall = self.overall.at(coverage)
+        multiples = np.array(
             [
-                band.miss_at(coverage) if band.reaches(coverage) else max(overall, band.misses[-1])
+                band.at(coverage) if band.reaches(coverage) else max(overall, band.values[-1])
                 for band in self.bands
             ]
         )
-        grades = self.edges.searchsorted(scores)
-        spreads = self.spread.predict(with_grades(features, grades), n_jobs)[:, 0]
-        reach = misses[self.band_of_grade][grades] * spreads + ROUNDING * np.abs(scores)
+        bins = self.edges.searchsorted(scores)
+        scales = self.scale.predict(with_bins(features, bins), n_jobs)[:, 0]
+        reach = multiples[self.band_of_bin][bins] * scales + ROUNDING * np.abs(scores)
         lower = (scores - reach).clip(self.lowest, None)
         upper = (scores + reach).clip(None, self.highest)
         return np.column_stack([np.minimum(lower, scores), np.maximum(upper, scores)])
@@ -74,28 +77,31 @@ class Intervals:
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """For one output of classes. A row's miss is that of its true class."""
+    """For one target of classes. A row's nonconformity is that of its true class."""
 
-    ladder: Ladder
+    overall: ErrorQuantiles
+
+    def typical(self, sizes: np.ndarray) -> float:
+        return float(sizes.mean())
 
     def among(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
-        return class_misses(probabilities) <= self.ladder.miss_at(coverage)
+        return class_nonconformities(probabilities) <= self.overall.at(coverage)
 
 
-def class_misses(probabilities: np.ndarray) -> np.ndarray:
+def class_nonconformities(probabilities: np.ndarray) -> np.ndarray:
     """How surprising each class would be. The predicted one is less so than any, so no set is empty."""
-    misses = -probabilities
-    misses[np.arange(len(misses)), probabilities.argmax(axis=1)] = -1.0
-    return misses
+    surprises = -probabilities
+    surprises[np.arange(len(surprises)), probabilities.argmax(axis=1)] = -1.0
+    return surprises
 
 
-def with_grades(features: Features, grades: np.ndarray) -> Features:
+def with_bins(features: Features, bins: np.ndarray) -> Features:
     """The features with one more at the end."""
     if isinstance(features, list):
-        return [*features, grades]
+        return [*features, bins]
     if isinstance(features, np.ndarray):
         # A list of columns needs no copy, but a few rows are quicker to walk as one matrix.
-        return np.column_stack([features, grades]) if features.size < 2**20 else [*features.T, grades]
+        return np.column_stack([features, bins]) if features.size < 2**20 else [*features.T, bins]
     from scipy import sparse  # Loaded already, since these features are its own.
 
-    return sparse.hstack([features, sparse.csr_array(grades[:, None])], "csr", np.float64)
+    return sparse.hstack([features, sparse.csr_array(bins[:, None])], "csr", np.float64)

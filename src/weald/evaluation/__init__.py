@@ -1,0 +1,1 @@
+"""Decides which rows are held out together, scores them, and checks the data."""

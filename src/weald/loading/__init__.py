@@ -1,0 +1,1 @@
+"""Files as a fit or a fitted model needs them."""

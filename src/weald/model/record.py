@@ -1,0 +1,40 @@
+"""What a fit measured and found. It is saved with the model, for its summary."""
+
+from dataclasses import dataclass, field
+
+from weald.tables.file_format import FileFormat
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A model's metrics on some rows, beside those of the best guess that ignores the features."""
+
+    method: str  # How the rows were kept from the trees, such as "out of bag".
+    rows: int
+    model: dict[str, float]
+    baseline: dict[str, float]
+    rare_class: int | None = None  # Of two imbalanced classes, the one that PR-AUC and F1 describe.
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    # What the fit was given. Only a fit on a file knows the names of columns that are not features.
+    forest: str | None = None
+    forest_reason: str | None = None
+    task_reason: str | None = None
+    id: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    rows: int | None = None
+    rows_without_target: int = 0
+    file_format: FileFormat = field(default_factory=FileFormat)
+    # What it measured.
+    search: str | None = None  # What AutoForest tried and chose, in words.
+    baseline: list[float] = field(default_factory=list)  # The target's mean, or the classes' shares.
+    errors: list[Assessment] = field(default_factory=list)
+    importances: dict[str, float] = field(default_factory=dict)  # By permutation, the highest first.
+    importance_measure: str | None = None
+    row_ids: list[str] = field(default_factory=list)
+    leaks: dict[str, float] = field(default_factory=dict)  # The share of the target that each explains alone.
+    time_order: str | None = None  # A date column that the rows follow, if no time was given.

@@ -1,0 +1,106 @@
+"""The fit of an AutoForest: from a dataset, through the search, to a blended and calibrated model."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from weald.evaluation.dataset import Dataset
+from weald.evaluation.holdout import latest_rows
+from weald.evaluation.scoring import HeldOut, out_of_bag_kind
+from weald.forest.threads import thread_count
+from weald.kernels.native import foresee
+from weald.model.fingerprint import Fingerprint
+from weald.model.linear import LinearTerm
+from weald.model.model import Model
+from weald.progress import progress_bar
+from weald.tasks.links import Identity
+from weald.tasks.task import Task
+from weald.training.auto.search import search
+from weald.training.auto.search_data import SearchData
+from weald.training.auto.search_summary import summarise_search
+from weald.training.recipe import Fit, Recipe
+
+_KERNELS = (
+    *("search.best", "growing.grow_trees", "search.drawn", "boosting.add_rounds", "routing.route"),
+    *("bagging.draw_bag", "summaries.values", "criteria.squared_error"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoRecipe(Recipe):
+    time_limit: float | None = None
+
+    follows_time = True
+
+    def fit(self, blank: Model, data: Dataset) -> Fit:
+        task, level_counts = blank.task.under_its_loss(), blank.schema.level_counts
+        latest = None if data.times is None else latest_rows(data.times)
+        weighed = data._replace(weights=task.weigh(self.class_weight, data.truth, data.weights))
+        _require_rows_to_hold_out(weighed, latest)
+        foresee(*_KERNELS, *(["levels.order_levels"] if level_counts.any() else []))
+        standard, centre, unit = _standardised(task, weighed)
+        rows = SearchData(
+            standard, replace(task, link=Identity()), level_counts, self.seed, thread_count(self.n_jobs)
+        )
+        # The last bits of a threaded matrix product depend on the number of threads.
+        with (
+            _thread_pools().limit(limits=1, user_api="blas"),
+            progress_bar("Growing and judging trees", None, self.verbose) as progress,
+        ):
+            outcome = search(replace(rows, progress=progress), latest, self.time_limit)
+
+        scores = centre + unit * outcome.scores
+        held_out = HeldOut(out_of_bag_kind(data.groups), np.arange(data.n_rows), scores)
+        if latest is not None:
+            held_out = HeldOut("latest rows", np.flatnonzero(latest), scores)
+        terms = [outcome.final[part].term.times(share * unit) for part, share in outcome.weights.items()]
+        model = Model(
+            blank.schema,
+            task,
+            tuple(term for term in terms if not isinstance(term, LinearTerm)),
+            next((term for term in terms if isinstance(term, LinearTerm)), None),
+            centre + unit * outcome.intercept,
+            fingerprint=Fingerprint.of(data.features),
+        ).with_record(search=summarise_search(outcome, held_out, rows, task, unit))
+        return self.calibrated(model, data, held_out)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _require_rows_to_hold_out(data: Dataset, latest: np.ndarray | None) -> None:
+    counted = data.relative_weights > 0
+    if latest is not None and not (counted & latest).any():
+        raise ValueError("The latest rows all have the weight 0, so there is nothing to judge on.")
+    grown = np.flatnonzero(counted if latest is None else counted & ~latest)
+    n_units = len(grown if data.groups is None else np.unique(data.groups[grown]))
+    if n_units < 2:
+        unit, place = "sample" if data.groups is None else "group", "" if latest is None else " earlier"
+        raise ValueError(
+            f"There is {n_units}{place} {unit} to learn from, and holding one out takes at least 2."
+        )
+
+
+def _standardised(task: Task, data: Dataset) -> tuple[Dataset, float, float]:
+    """Weights that average 1, and numbers with mean 0 and within ±2; then the numbers' centre and unit."""
+    if data.weights is not None:
+        weights = data.relative_weights
+        data = data._replace(weights=weights / weights[weights > 0].mean())
+    if not task.loss.is_quadratic:
+        return data, 0.0, 1.0
+    values = task.targets(data.truth).values[0]
+    size = _power_of_two_below(np.abs(values).max())
+    mean = (
+        np.average(values / size, weights=data.weights) if values.min() < values.max() else values[0] / size
+    )
+    centred = values / size - mean
+    spread = _power_of_two_below(np.abs(centred).max())
+    return data._replace(truth=centred[:, None] / spread), float(mean * size), spread * size
+
+
+def _power_of_two_below(number: float) -> float:
+    return float(np.ldexp(0.5, np.frexp(number)[1]))
