@@ -8,9 +8,9 @@ from scipy.special import xlogy
 
 from weald.forest.forest import Forest
 from weald.forest.growth import grow_trees
-from weald.forest.outline import LEAF
 from weald.forest.ranks import rank_table
 from weald.forest.settings import CLASS_CRITERIA, Sampling, Settings, Targets, draw_bag, tree_seeds
+from weald.forest.tree_arrays import LEAF
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Problem:
 
     def nodes(self, forest, index=0):
         """Each node's place in the outline, its depth, and its rows' features, planes and weights."""
-        shape, tree = forest.outline(index), forest.trees[index]
+        shape, tree = forest.tree_arrays(index), forest.trees[index]
         X, weights = ranked_levels(self.X, self.level_counts, tree), self.tree_weights(tree)
         waiting = [(0, 0, np.flatnonzero(weights))]
         while waiting:
@@ -112,7 +112,7 @@ _LOSSES = {
 
 def goes_left(shape, node, X):
     values = X[:, shape.features[node]]
-    return np.where(np.isnan(values), shape.gaps_left[node], values <= shape.thresholds[node])
+    return np.where(np.isnan(values), shape.missing_left[node], values <= shape.thresholds[node])
 
 
 def ranked_levels(X, level_counts, tree):
@@ -126,7 +126,7 @@ def ranked_levels(X, level_counts, tree):
 
 def leaves_of(forest, index, X):
     """The place in the tree's outline where each row ends."""
-    shape, ends = forest.outline(index), np.zeros(len(X), int)
+    shape, ends = forest.tree_arrays(index), np.zeros(len(X), int)
     X = ranked_levels(X, forest.level_counts, forest.trees[index])
     for node in np.flatnonzero(shape.features != LEAF):
         here = ends == node
@@ -155,7 +155,7 @@ def check_statistics(problem, shape, node, planes, weights):
 
 def check_exact_tree(problem, forest, index=0):
     """Every node has the right statistics and the best split, or else a reason to be a leaf."""
-    shape, settings = forest.outline(index), problem.settings
+    shape, settings = forest.tree_arrays(index), problem.settings
     for node, depth, X, planes, weights in problem.nodes(forest, index):
         check_statistics(problem, shape, node, planes, weights)
         is_leaf, pure = shape.features[node] == LEAF, (planes == planes[0]).all()

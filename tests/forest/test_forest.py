@@ -8,8 +8,8 @@ import pytest
 from scipy.sparse import csc_array, csr_array
 from twins import Problem, leaves_of, mixed_columns, targets_for
 
-from weald.forest.outline import LEAF, preorder
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF, preorder
 
 N_TREES = 7
 
@@ -32,7 +32,7 @@ def grown(criterion="squared_error", n_classes=2, categorical=True, n_rows=300):
 
 def walked(forest, X):
     """(rows, trees, width)"""
-    return np.stack([forest.outline(k).values[leaves_of(forest, k, X)] for k in range(N_TREES)], axis=1)
+    return np.stack([forest.tree_arrays(k).values[leaves_of(forest, k, X)] for k in range(N_TREES)], axis=1)
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
@@ -101,7 +101,7 @@ def test_out_of_bag_means_skip_the_trees_that_saw_the_row(criterion, n_rows):
 def test_importances_are_shares_of_the_decrease_in_impurity():
     (_, forest), shares = grown(), np.zeros((N_TREES, 9))
     for index in range(N_TREES):
-        shape = forest.outline(index)
+        shape = forest.tree_arrays(index)
         losses = shape.weights * shape.impurities
         for node in np.flatnonzero(shape.features != LEAF):
             shares[index, shape.features[node]] += (

@@ -24,7 +24,7 @@ def check_column(column, given):
     gaps = np.isnan(given)
     distinct = np.unique(given[~gaps])
     ranks, values = ranks_and_values(column, len(given))
-    assert column["has_gaps"] == gaps.any()
+    assert column["has_missing"] == gaps.any()
     np.testing.assert_array_equal(values[int(gaps.any()) :], distinct)
     np.testing.assert_array_equal(ranks, np.where(gaps, 0, np.searchsorted(distinct, given) + gaps.any()))
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import kstest
 from twins import Problem, check_statistics, goes_left, mixed_columns, targets_for, weights_for
 
-from weald.forest.outline import LEAF
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -20,7 +20,7 @@ def test_random_cuts_lie_within_the_node_and_grow_until_leaves_are_pure(criterio
     )
     problem = Problem(X, targets_for(random, criterion, X), settings, weights, sparse=sparse)
     forest = problem.grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     for node, _, rows, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)
         assert (shape.features[node] == LEAF) == (planes == planes[0]).all()
@@ -40,7 +40,7 @@ def test_random_cuts_are_uniform_in_value_rather_than_rank():
 def test_the_best_of_the_columns_random_cuts_wins():
     X = np.random.default_rng(0).integers(0, 2, (100, 9)) * 1.0
     forest = Problem(X, X[:, 6], Settings(random_cuts=True)).grow(10)
-    assert all(forest.outline(index).features.tolist() == [6, LEAF, LEAF] for index in range(10))
+    assert all(forest.tree_arrays(index).features.tolist() == [6, LEAF, LEAF] for index in range(10))
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "deviations"])
@@ -52,7 +52,7 @@ def test_the_best_point_of_the_grid_wins(criterion, n_cuts, n_rows, max_depth):
     sampling = Sampling(n_rows, n_rows * 3 // 4, replace=False)
     problem = Problem(X, targets_for(random, criterion, X), settings, sampling=sampling)
     forest = problem.grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     for node, depth, rows, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)
         assert (shape.features[node] == LEAF) == (len(rows) == 1 or depth == max_depth)

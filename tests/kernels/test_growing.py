@@ -5,8 +5,8 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 from twins import Problem, check_statistics, mixed_columns, targets_for
 
-from weald.forest.outline import LEAF
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF
 
 
 @pytest.mark.parametrize("max_leaves", [2, 3, 17, 64, 1000])
@@ -17,7 +17,7 @@ def test_a_limit_on_leaves_takes_the_best_splits_first(max_leaves):
     problem = Problem(X, y, Settings(max_leaves=max_leaves, max_bins=None))
     forest, reference = problem.grow(), DecisionTreeRegressor(max_leaf_nodes=max_leaves).fit(X, y)
     np.testing.assert_allclose(forest.predict(X)[:, 0], reference.predict(X), atol=1e-9)
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     for node, _, _, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)
 
@@ -38,7 +38,7 @@ def test_a_constrained_column_moves_predictions_one_way(criterion, direction):
 def test_each_tree_keeps_to_its_own_columns():
     random = np.random.default_rng(0)
     forest = Problem(random.random((100, 8)), random.random(100), Settings(tree_features=3)).grow(30)
-    used = [frozenset(forest.outline(index).features) - {LEAF} for index in range(30)]
+    used = [frozenset(forest.tree_arrays(index).features) - {LEAF} for index in range(30)]
     assert {len(columns) for columns in used} == {3}
     assert len(set(used)) > 15
 
@@ -61,7 +61,7 @@ def test_a_tree_whose_root_cannot_split_is_drawn_again_and_keeps_its_new_seed():
     assert {len(tree.nodes) for tree in once.grow(20).trees} == {1, 39}
     forest = often.grow(20)
     for index, tree in enumerate(forest.trees):
-        shape = forest.outline(index)
+        shape = forest.tree_arrays(index)
         assert (
             shape.values[shape.features == LEAF, 0].tolist()
             == np.flatnonzero(often.tree_weights(tree)).tolist()
@@ -70,4 +70,4 @@ def test_a_tree_whose_root_cannot_split_is_drawn_again_and_keeps_its_new_seed():
 
 def test_drawing_again_ends_when_nothing_can_split():
     forest = Problem(np.zeros((4, 2)), np.arange(4.0), Settings(attempts=5)).grow()
-    assert forest.outline(0).values.tolist() == [[1.5]]
+    assert forest.tree_arrays(0).values.tolist() == [[1.5]]

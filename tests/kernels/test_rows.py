@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from twins import Problem, check_exact_tree, targets_for
 
-from weald.forest.outline import LEAF
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "gini"])
@@ -28,7 +28,7 @@ def test_copies_of_copies_keep_each_row_with_its_target(settings):
     X = np.column_stack([random.random((n_rows, 15)), random.integers(0, [5, 900, 70], (n_rows, 3))])
     y, level_counts = random.normal(size=n_rows), np.array([0] * 17 + [70])
     forest = Problem(X, y, Settings(min_leaf=20, **settings), level_counts=level_counts).grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     values, leaves, counts = np.unique(forest.predict(X)[:, 0], return_inverse=True, return_counts=True)
     assert sorted(counts) == sorted(shape.counts[shape.features == LEAF])
     np.testing.assert_allclose(values, np.bincount(leaves, y) / counts, atol=1e-12)
@@ -41,4 +41,4 @@ def test_balancing_gives_each_class_the_same_weight_in_every_bag():
         random.random((200, 2)), y, Settings("gini", balance_bags=True), None, Sampling(200, 200)
     )
     forest = problem.grow(5)
-    np.testing.assert_allclose([forest.outline(index).values[0] for index in range(5)], 1 / 3)
+    np.testing.assert_allclose([forest.tree_arrays(index).values[0] for index in range(5)], 1 / 3)

@@ -13,8 +13,8 @@ from twins import (
     weights_for,
 )
 
-from weald.forest.outline import LEAF
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF
 
 CRITERIA = ["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 WEIGHTS = ["no weights", "whole", "fractional"]
@@ -131,14 +131,14 @@ def test_binning_finds_a_step_at_full_resolution(criterion, gaps):
             X = np.vstack([X, np.column_stack([random.normal(size=50), np.full(50, np.nan)])])
             y = np.append(y, np.full(50, 1 + (gaps == "high")))
         weights = random.uniform(1, 2, len(y)) if seed % 2 else None
-        shape = Problem(X, y, Settings(criterion), weights).grow().outline(0)
+        shape = Problem(X, y, Settings(criterion), weights).grow().tree_arrays(0)
         # Setting the gaps apart may beat every bin's edge, and then comes first.
         assert shape.thresholds[shape.features != LEAF].tolist() in ([step + 0.5], [np.inf, step + 0.5])
 
 
 def test_binning_finds_the_only_cut_that_the_limits_allow():
     x = np.arange(2006.0)
-    shape = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().outline(0)
+    shape = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().tree_arrays(0)
     assert shape.thresholds[0] == 1002.5
 
 
@@ -147,7 +147,7 @@ def test_binning_finds_the_only_cut_that_the_limits_allow():
 def test_binned_trees_have_midpoints_and_true_statistics(seed, criterion, max_bins):
     problem = random_problem(seed, criterion, 3000, WEIGHTS[seed % 3 + 1], max_bins=max_bins, min_leaf=12)
     forest = problem.grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     assert shape.counts.min() == 12
     for node, _, X, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)

@@ -10,11 +10,9 @@ import numpy as np
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.tree import Tree, narrowed
-from weald.forest.workspace import Plan
-from weald.kernels.layouts import boosting as layouts
-from weald.kernels.layouts.boosting import CLASS_LANES, MEAN_DRAWN_WEIGHT
-from weald.kernels.layouts.growing import PADDING
-from weald.kernels.native import kernel
+from weald.forest.workspace import GrowthPlan
+from weald.kernels import kernel
+from weald.kernels.layouts.grower_state import CLASS_LANES, MEAN_DRAWN_WEIGHT, PADDING, BoostingJob
 
 _DRAWN_SHARE = 0.4
 _FEWEST_DRAWS = 200
@@ -77,9 +75,9 @@ class BoostingChain:
             "counts": np.empty(most_leaves, np.int32),
             "covers": np.empty(most_leaves),
         }
-        job = layouts.Chain(
+        job = BoostingJob(
             grower=grower,
-            grow=kernel("growing.grow_trees"),
+            grow=kernel("grower.grow_trees"),
             seeds=random.bit_generator.random_raw(count),
             are_classes=are_classes,
             width=width,
@@ -102,7 +100,7 @@ class BoostingChain:
             sums=np.zeros(3 * stride),
             **leaves,
         )
-        kernel("boosting.add_rounds")(job)
+        kernel("boosting_rounds.add_rounds")(job)
         if stop[0]:
             return self
         return replace(
@@ -115,7 +113,7 @@ def _first_levels(level_counts: np.ndarray) -> np.ndarray:
     return np.where(lengths, lengths.cumsum() - lengths, -1).astype(np.int32)
 
 
-def _plan(table: RankedTable, style: Style) -> Plan:
+def _plan(table: RankedTable, style: Style) -> GrowthPlan:
     n_features = len(table.level_counts)
     settings = Settings(
         max_features=math.ceil(style.feature_share * min(n_features, 7 * math.sqrt(n_features))),
@@ -126,7 +124,7 @@ def _plan(table: RankedTable, style: Style) -> Plan:
     )
     # Each round overwrites these. The weights are a bound on what their mean will be.
     targets = Targets(np.ones((1, table.n_rows)), weights=np.full(table.n_rows, 3.0 * MEAN_DRAWN_WEIGHT + 1))
-    return Plan(table, targets, settings, Sampling(table.n_rows), 1)
+    return GrowthPlan(table, targets, settings, Sampling(table.n_rows), 1)
 
 
 def _trees_of(

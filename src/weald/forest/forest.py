@@ -1,4 +1,4 @@
-"""Trees that are averaged."""
+"""Trees that are averaged, and other statistics of their predictions."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from weald.forest.outline import Outline, impurity_decreases, outline
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import Tile, Window, rows_per_tile
+from weald.forest.tiles import InPlaceTile, Tile, rows_per_tile
 from weald.forest.tree import Tree
-from weald.kernels.layouts.trees import BLOCK, LevelTable, TreeView, Walk
-from weald.kernels.native import kernel
-from weald.kernels.structs import address_of
-from weald.tables.features import Features, compressed, shape_of
+from weald.forest.tree_arrays import TreeArrays, impurity_decreases, to_arrays
+from weald.jit.structs import address_of
+from weald.kernels import kernel
+from weald.kernels.layouts.routing_jobs import BLOCK, LevelTable, TreeView, Walk
+from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
@@ -96,8 +96,8 @@ class Forest:
         found = zip(self.trees, self.leaves(features, n_jobs).T, strict=True)
         return np.stack([tree.values_of(tree.nodes["number"][leaves]) for tree, leaves in found], axis=1)
 
-    def outline(self, index: int) -> Outline:
-        return outline(self.trees[index], self.criterion, self.n_outputs)
+    def tree_arrays(self, index: int) -> TreeArrays:
+        return to_arrays(self.trees[index], self.criterion, self.n_outputs)
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over the trees."""
@@ -138,7 +138,7 @@ class Forest:
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
-        in_place = in_place and not len(self.level_tables) and Window.fits(features)
+        in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
         tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
         tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
         most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
@@ -147,7 +147,7 @@ class Forest:
 
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
-            tile = Window(walk, features) if in_place else Tile(walk, features, capacity)
+            tile = InPlaceTile(walk, features) if in_place else Tile(walk, features, capacity)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
         share_out(work, range(0, n_rows, capacity), threads)
@@ -192,3 +192,36 @@ class Forest:
         walk.set(n_rows=len(rows))
         average(walk)
         return means[: len(rows)].copy()
+
+
+_BLOCK_VOTES = 2**20
+
+
+def summarise_trees(
+    forest: Forest, features: Features, summary: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """(rows, width), from a `summary` that reduces the last axis of (rows, width, trees) and may edit it.
+
+    Rows go in blocks, so memory does not grow as rows times trees.
+    """
+    features, n_rows = compressed(features, "csr"), shape_of(features)[0]
+    result = np.empty((n_rows, forest.width))
+    size = max(_BLOCK_VOTES // (len(forest.trees) * forest.width), 1)
+    inner_jobs = n_jobs if n_rows <= size else 1
+
+    def summarise(firsts: Iterator[int]) -> None:
+        for first in firsts:
+            rows = slice(first, first + size)
+            votes = forest.predict_trees(take_rows(features, rows), inner_jobs)
+            result[rows] = summary(np.ascontiguousarray(votes.transpose(0, 2, 1)))
+
+    share_out(summarise, range(0, n_rows, size), thread_count(n_jobs))
+    return result
+
+
+def trimmed_mean(votes: np.ndarray, share: float) -> np.ndarray:
+    """The mean over the last axis, without that share of it at each end. Sorts `votes` in place."""
+    n_trees = votes.shape[-1]
+    dropped = min(int(round(share * n_trees, 9)), (n_trees - 1) // 2)  # 0.29 * 100 is 28.999...
+    votes.sort()
+    return votes[..., dropped : n_trees - dropped].mean(axis=-1)

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from weald.forest.memory import Slabs
-from weald.forest.outline import pruned
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.threads import share_out
 from weald.forest.tree import Tree, narrowed
-from weald.forest.workspace import Plan
-from weald.kernels.native import kernel
+from weald.forest.tree_arrays import pruned
+from weald.forest.workspace import GrowthPlan
+from weald.kernels import kernel
 
 Progress = Callable[[int], None]  # Told how many more trees are done.
 
@@ -35,7 +35,7 @@ def grow_trees(
     `stop` is one uint8. When another thread sets it, InterruptedError is raised at once.
     """
     stop = np.zeros(1, np.uint8) if stop is None else stop
-    plan = Plan(table, targets, settings, sampling, threads)
+    plan = GrowthPlan(table, targets, settings, sampling, threads)
     per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (3 * threads)))
     batches: dict[int, list[Tree]] = {}
 
@@ -44,7 +44,7 @@ def grow_trees(
         for first in firsts:
             used = np.array(seeds[first : first + per_batch], np.uint64)
             grower.set(seeds=used, stop=stop, **results)
-            kernel("growing.grow_trees")(grower)
+            kernel("grower.grow_trees")(grower)
             if stop[0]:
                 return
             keep = partial(slabs.copy, more_to_come=(len(seeds) - first - 1) // (per_batch * threads))

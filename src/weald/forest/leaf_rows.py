@@ -9,9 +9,8 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.settings import Targets
 from weald.forest.threads import share_out, thread_count
-from weald.kernels.layouts.quantiles import WORD_SHIFT, Grouping, Pooling
-from weald.kernels.layouts.trees import Walk
-from weald.kernels.native import kernel
+from weald.kernels import kernel
+from weald.kernels.layouts.routing_jobs import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
 from weald.tables.features import Features, shape_of, take_rows
 
 _POOLING_COST = 8  # Of a row and a tree, relative to routing it.
@@ -36,7 +35,7 @@ class LeafRows:
         found, n_words = np.empty((shape_of(features)[0], len(shares))), (len(self.targets) >> WORD_SHIFT) + 1
 
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
-            job = Pooling(
+            job = QuantilePooling(
                 **grouped,
                 targets=self.targets,
                 weights=self.weights,
@@ -64,7 +63,7 @@ class LeafRows:
             members = np.empty((len(self.leaves), len(self.targets)), np.int32)
 
             def group(indices: Iterator[int]) -> None:
-                job = Grouping(weights=self.weights)
+                job = LeafGrouping(weights=self.weights)
                 for index in indices:
                     own, leaves = slice(*bounds[index : index + 2]), self.leaves[index].astype(np.int32)
                     job.set(leaves=leaves, starts=starts[own], totals=totals[own], members=members[index])

@@ -3,9 +3,9 @@
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF, places_in, preorder
-from weald.kernels.layouts.paths import Paths
-from weald.kernels.native import kernel
+from weald.forest.tree_arrays import LEAF, places_in, preorder
+from weald.kernels import kernel
+from weald.kernels.layouts.tree_jobs import DecisionPaths
 from weald.tables.features import Features
 
 
@@ -58,8 +58,8 @@ def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np
     depths = list(map(_depths, parents))
     bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
     passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()
-    job = Paths(cursors=cursors, passed=passed)
+    job = DecisionPaths(cursors=cursors, passed=passed)
     for index, ends in enumerate(leaves):
         job.set(leaves=ends, parents=parents[index], depths=depths[index], first_node=firsts[index])
-        kernel("paths.write_paths")(job)
+        kernel("traversal.write_paths")(job)
     return passed, bounds, firsts

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from weald.forest.threads import share_out
-from weald.kernels.layouts.growing import Column
-from weald.kernels.layouts.ranking import DIGIT_BITS, MANY, Lookup, Numbering, Ranking
-from weald.kernels.native import kernel, prepare
-from weald.kernels.structs import address_of
+from weald.jit.structs import address_of
+from weald.kernels import kernel, prepare
+from weald.kernels.layouts.grower_state import RankColumn
+from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 from weald.tables.features import Features, column_of, compressed, shape_of
 
 SPARE_BYTES = 3  # Ranks of every width are read as four bytes.
@@ -30,7 +30,7 @@ class RankedTable:
 
     n_rows: int
     level_counts: np.ndarray
-    columns: np.ndarray  # Column structs. A categorical column's ranks are its level codes.
+    columns: np.ndarray  # RankColumn structs. A categorical column's ranks are its level codes.
     sparse: bool = False
     memory: list[np.ndarray] = field(default_factory=list)  # What the structs point into.
 
@@ -53,13 +53,13 @@ class RankedTable:
         self.point(
             indices, "values", job.get("values")[: counts.sum()].copy(), counts.cumsum() - counts, counts
         )
-        self.columns["has_gaps"][indices] = job.get("has_gaps")
+        self.columns["has_missing"][indices] = job.get("has_missing")
 
 
 def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> RankedTable:
     prepare(_KERNELS, threads)
     n_rows, n_features = shape_of(features)
-    table = RankedTable(n_rows, level_counts, np.zeros(n_features, Column.dtype))
+    table = RankedTable(n_rows, level_counts, np.zeros(n_features, RankColumn.dtype))
     if not isinstance(features, list | np.ndarray):
         _rank_sparse(table, compressed(features, "csc"))
         return table
@@ -132,7 +132,7 @@ def _hash(table: RankedTable, features: Features, indices: np.ndarray) -> np.nda
         lengths = n_rows << shifts
         ranks = np.empty(lengths.sum() + SPARE_BYTES, np.uint8)
         kernel("ranking.look_up_ranks")(
-            Lookup(
+            RankLookup(
                 numbering=numbering,
                 columns=few,
                 ranks_of_places=job.get("ranks"),
@@ -170,7 +170,7 @@ def _rank(numbers: np.ndarray) -> Ranking:
         digit_counts=np.empty(by_radix << DIGIT_BITS, np.int32),
         values=values,
         n_values=np.empty(n_columns, np.int64),
-        has_gaps=np.empty(n_columns, np.uint8),
+        has_missing=np.empty(n_columns, np.uint8),
     )
     kernel("ranking.list_keys")(job)
     if not by_radix:
@@ -199,6 +199,6 @@ def _rank_sparse(table: RankedTable, matrix: Any) -> None:
     table.store_ranks(every, ranks, n_values.max() - 1, starts, lengths)
     table.point(every, "values", job.get("values")[distinct % n_shared], firsts, n_values)
     table.point(every, "rows", np.ascontiguousarray(matrix.indices, np.int32), starts, lengths)
-    table.columns["has_gaps"] = job.get("has_gaps")[0] & (distinct[firsts] == bases)
+    table.columns["has_missing"] = job.get("has_missing")[0] & (distinct[firsts] == bases)
     table.columns["zero_rank"] = places[matrix.nnz :] - firsts
     table.sparse = True

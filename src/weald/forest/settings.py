@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from weald.kernels.layouts.growing import Bag
-from weald.kernels.native import kernel
+from weald.kernels import kernel
+from weald.kernels.layouts.grower_state import Bag
 
 REGRESSION_CRITERIA = ("squared_error", "absolute_error", "poisson", "deviations")
 CLASS_CRITERIA = ("gini", "entropy")
@@ -98,7 +98,7 @@ class Sampling:
 def draw_bag(bag: Bag, seed: int) -> np.ndarray:
     """How often each row is in the bag of the tree with this seed. The next draw overwrites it."""
     bag.set(seed=seed)
-    kernel("bagging.draw_bag")(bag)
+    kernel("row_lists.draw_bag")(bag)
     return bag.get("counts")
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.layouts.trees import BLOCK, Walk
+from weald.kernels.layouts.routing_jobs import BLOCK, Walk
 from weald.tables.features import Features, shape_of
 
 _SPARSE_TILE_CELLS = 2**22
@@ -19,7 +19,7 @@ def rows_per_tile(features: Features, tile_bytes: int) -> int:
     return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
 
 
-class Window:
+class InPlaceTile:
     """Rows that the kernel reads where they are."""
 
     @staticmethod

@@ -11,7 +11,7 @@ class Tree(NamedTuple):
     Where the leaves' do not imply the splits' (medians, clipped values), they are kept for every node.
     """
 
-    nodes: np.ndarray  # Of `layouts.trees.Node`.
+    nodes: np.ndarray  # Of `TreeNode`.
     values: np.ndarray  # (rows, width). Leaves name a row. No rows if the width is 1.
     level_ranks: np.ndarray  # int32: for each categorical feature, its levels' ranks and the unseen level's.
     counts: np.ndarray  # Distinct training rows. These three have the narrowest type that is exact.

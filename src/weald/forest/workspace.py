@@ -11,16 +11,58 @@ import numpy as np
 from weald.forest.memory import side_by_side
 from weald.forest.ranks import SPARE_BYTES, RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
-from weald.forest.steps import has_class_planes, steps_of
-from weald.kernels.layouts import growing
-from weald.kernels.layouts.growing import BATCH, MOST_BINS, MOST_MARKED, PADDING
-from weald.kernels.layouts.trees import Node
-from weald.kernels.native import kernel, prepare
-from weald.kernels.structs import address_of
+from weald.jit.structs import address_of
+from weald.kernels import kernel, prepare
+from weald.kernels.layouts.grower_state import (
+    BATCH,
+    FALLING,
+    MOST_BINS,
+    MOST_MARKED,
+    PADDING,
+    RISING,
+    CategoryCodes,
+    Grower,
+    MedianLists,
+    NodeRecord,
+    RankBlock,
+    RankSample,
+    RowRun,
+    SortScratch,
+)
+from weald.kernels.layouts.nodes import TreeNode
 
 _STRIP_FRACTION = 1.5 * 2.0**52
 _CANDIDATE_CELLS = 2**19
 _CACHE_BYTES = 2**20
+
+
+# The kernels that sum up a node and score its candidates, by criterion and whether planes are classes.
+_CRITERION_KERNELS = {
+    ("squared_error", False): ("node_sums.values", "criteria.squared_error"),
+    ("poisson", False): ("node_sums.counts", "criteria.poisson"),
+    ("absolute_error", False): ("medians.summarise", "criteria.absolute_error"),
+    ("deviations", False): ("node_sums.deviations", "criteria.deviations"),
+    ("gini", True): ("node_sums.classes", "criteria.gini"),
+    ("gini", False): ("node_sums.values", "criteria.squared_error"),
+    ("entropy", True): ("node_sums.class_entropy", "criteria.entropy"),
+    ("entropy", False): ("node_sums.one_hot_entropy", "criteria.one_hot_entropy"),
+}
+
+
+def has_class_planes(targets: Targets, criterion: str) -> bool:
+    """Gini's impurity of two classes is twice the variance of 0 and 1, which is quicker to reckon."""
+    return len(targets.n_classes) == 1 and (targets.n_classes, criterion) != ((2,), "gini")
+
+
+def grower_kernels(settings: Settings, targets: Targets, sparse: bool, has_levels: bool) -> dict[str, str]:
+    """The kernel for each of the grower's steps, and the grower. The slowest to compile come first."""
+    search = "splitter.drawn" if settings.draws_cuts else "splitter.best"
+    search += "_medians" * (settings.criterion == "absolute_error") + "_sparse" * sparse
+    steps = {"search": search, "grow": "grower.grow_trees"}
+    steps["summarise"], steps["pick"] = _CRITERION_KERNELS[
+        settings.criterion, has_class_planes(targets, settings.criterion)
+    ]
+    return steps | ({"order_levels": "level_order.order_levels"} if has_levels else {})
 
 
 def _ints(length: int) -> np.ndarray:
@@ -32,7 +74,7 @@ def _floats(length: int) -> np.ndarray:
     return np.zeros(length + PADDING)
 
 
-class Plan:
+class GrowthPlan:
     """One fit's inputs in the form that kernels read. `new_grower` adds a thread's own memory."""
 
     def __init__(
@@ -56,18 +98,16 @@ class Plan:
         self.shared |= self._limits()
 
     def _kernels(self, targets: Targets, threads: int) -> dict[str, Any]:
-        steps = steps_of(self.settings, targets, self.table.sparse, bool(len(self.categorical)))
+        steps = grower_kernels(self.settings, targets, self.table.sparse, bool(len(self.categorical)))
         prepare(list(steps.values()), threads)
         return {step: kernel(name) for step, name in steps.items() if step != "grow"}
 
     def _columns(self) -> np.ndarray:
         columns = self.table.columns.copy()
-        n_values = columns["values"]["length"] - columns["has_gaps"] - (self.table.level_counts > 0)
+        n_values = columns["values"]["length"] - columns["has_missing"] - (self.table.level_counts > 0)
         columns["exact"] = self.table.sparse or n_values <= (self.settings.max_bins or 0)
         if self.settings.directions:
-            columns["direction"] = np.array([0, growing.RISING, growing.FALLING])[
-                list(self.settings.directions)
-            ]
+            columns["direction"] = np.array([0, RISING, FALLING])[list(self.settings.directions)]
         return columns
 
     def _targets(self, targets: Targets) -> dict[str, Any]:
@@ -143,7 +183,7 @@ class Plan:
             "list_length": self.size + PADDING,
         }
 
-    def new_grower(self) -> growing.Grower:
+    def new_grower(self) -> Grower:
         size, shared = self.size, self.shared
         n_runs = self.n_planes // 2
         most_levels = int(self.table.level_counts.max()) + 1
@@ -159,7 +199,7 @@ class Plan:
             pairs=(4 * part_size + 2 * PADDING, np.float64),
         )
         ranks = lists.pop("ranks")
-        grower = growing.Grower(
+        grower = Grower(
             **shared,
             bag=self.sampling.new_bag(),
             blocks=self._blocks(memory),
@@ -167,17 +207,17 @@ class Plan:
             class_draws=np.zeros(self.n_classes),
             order=np.empty(len(self.columns), np.int32),
             **lists,
-            stack=np.empty(min(self.most_leaves, shared["max_depth"]) + 2, growing.Task.dtype),
-            heap=np.empty(shared["max_leaves"], growing.Task.dtype),
+            stack=np.empty(min(self.most_leaves, shared["max_depth"]) + 2, NodeRecord.dtype),
+            heap=np.empty(shared["max_leaves"], NodeRecord.dtype),
             pure_rows=np.empty(self.n_classes, np.int32),
             totals=_floats(self.n_planes),
             means=_floats(self.width),
             classes=_ints(self.n_planes),
-            whole=growing.Sample(ranks=ranks, runs=np.empty(n_runs, growing.Run.dtype)),
-            part=growing.Sample(ranks=_ints(part_size), runs=np.empty(n_runs, growing.Run.dtype)),
+            whole=RankSample(ranks=ranks, runs=np.empty(n_runs, RowRun.dtype)),
+            part=RankSample(ranks=_ints(part_size), runs=np.empty(n_runs, RowRun.dtype)),
             picked=_ints(max(size, most_levels)),
             positions=np.full(self.table.n_rows * self.table.sparse, -1, np.int32),
-            ranker=growing.Ranker(
+            ranker=SortScratch(
                 **{name: _ints(longest) for name in ("local", "distinct", "before", "order")},
                 bitmap=np.zeros(longest + PADDING, np.int64),
             ),
@@ -193,7 +233,7 @@ class Plan:
         if self.by_medians:
             cells = self.width * (size + 2)
             grower.set(
-                medians=growing.Medians(
+                medians=MedianLists(
                     places=_ints(cells),
                     targets=_floats(cells),
                     weights=_floats(cells),
@@ -208,7 +248,7 @@ class Plan:
         n_nodes = 2 * self.most_leaves * n_trees
         n_rows = (n_nodes if self.keep_splits else n_nodes // 2) * (self.width > 1)
         by_node = side_by_side(
-            nodes=(n_nodes, Node.dtype),
+            nodes=(n_nodes, TreeNode.dtype),
             counts=(n_nodes, np.int32),
             weights=(n_nodes, np.float64),
             impurities=(n_nodes, np.float64),
@@ -221,7 +261,7 @@ class Plan:
         }
 
     def _categories(self) -> np.ndarray:
-        categories = np.zeros(len(self.categorical), growing.Category.dtype)
+        categories = np.zeros(len(self.categorical), CategoryCodes.dtype)
         categories["feature"], categories["codes"] = self.categorical, self.columns["ranks"][self.categorical]
         categories["n_levels"] = self.table.level_counts[self.categorical] + 1
         return categories
@@ -243,7 +283,7 @@ class Plan:
     def _blocks(self, memory: list[np.ndarray]) -> np.ndarray:
         """The table with this thread's own categorical columns, then the copies, then an empty block."""
         capacities = [self.table.n_rows, *self._block_capacities()]
-        blocks = np.zeros(len(capacities) + 1, growing.Block.dtype)
+        blocks = np.zeros(len(capacities) + 1, RankBlock.dtype)
         for level, capacity in enumerate(capacities):
             columns, own = self.columns, slice(None) if level else self.categorical
             if level or len(self.categorical):

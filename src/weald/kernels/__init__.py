@@ -1,4 +1,9 @@
 """Compiled loops. Arrays in, arrays out, no validation.
 
-The rest of weald imports only `native`, `structs` and `layouts`, none of which needs Numba.
+The rest of weald imports only this module and `layouts`, neither of which needs Numba.
 """
+
+from weald.jit.native import KernelLibrary
+
+_library = KernelLibrary(__name__)
+kernel, prepare, foresee = _library.kernel, _library.prepare, _library.foresee

@@ -2,14 +2,24 @@
 
 import numpy as np
 
-from weald.kernels.across import fold_pairs, twice_each
+from weald.jit.lanes import (
+    LANES,
+    Lanes,
+    counting_from,
+    fold_pairs,
+    load,
+    load_wide,
+    splat,
+    store,
+    twice_each,
+    where,
+)
+from weald.jit.lowering import inlined
+from weald.jit.structs import Floats, Ints
 from weald.kernels.histograms import add_bins, add_scattered, make_room
-from weald.kernels.lanes import LANES, Lanes, counting_from, load, load_wide, splat, store, where
-from weald.kernels.layouts.growing import COARSE, GAPS_RIGHT, Column, Grower, Sample
-from weald.kernels.lowering import inlined
+from weald.kernels.layouts.grower_state import COARSE, MISSING_RIGHT, Grower, RankColumn, RankSample
 from weald.kernels.randomness import advanced, fraction
 from weald.kernels.sorting import last_at_most
-from weald.kernels.structs import Floats, Ints
 
 _FEW_ROWS = 32  # Up to here, comparing every row with every other beats a histogram.
 _FEWEST_BINS = 64
@@ -26,7 +36,7 @@ def _add_if_left(
 
 
 @inlined
-def add_cuts(g: Grower, sample: Sample, cuts: Lanes, count: int, aspect: int) -> None:
+def add_cuts(g: Grower, sample: RankSample, cuts: Lanes, count: int, aspect: int) -> None:
     """Add the first `count` cuts. Each has a lane, so one pass of masked additions serves them all."""
     at, limits = make_room(g, count), cuts + 1
     for index in range(g.n_runs):
@@ -47,7 +57,7 @@ def add_cuts(g: Grower, sample: Sample, cuts: Lanes, count: int, aspect: int) ->
 
 
 @inlined
-def add_cut(g: Grower, sample: Sample, cut: int, aspect: int) -> None:
+def add_cut(g: Grower, sample: RankSample, cut: int, aspect: int) -> None:
     """Add one cut. Here each row has a lane."""
     at = make_room(g, 1)
     for index in range(g.n_runs):
@@ -63,7 +73,7 @@ def add_cut(g: Grower, sample: Sample, cut: int, aspect: int) -> None:
 
 
 @inlined
-def bin_shift(g: Grower, sample: Sample) -> int:
+def bin_shift(g: Grower, sample: RankSample) -> int:
     """Bins divide the node's own range of ranks, so resolution grows with depth."""
     most, shift = min(g.max_bins, max(sample.size, _FEWEST_BINS)), 0
     while (sample.high - sample.low) >> shift >= most:
@@ -72,7 +82,7 @@ def bin_shift(g: Grower, sample: Sample) -> int:
 
 
 @inlined
-def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+def propose_best(g: Grower, column: RankColumn, sample: RankSample, aspect: int) -> None:
     """Every cut, or the edges of bins if the column has many values."""
     size, low, high = sample.size, sample.low, sample.high
     if high - low <= 4 and size > _FEW_ROWS:
@@ -87,7 +97,7 @@ def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None
         shift = bin_shift(g, sample)
         if shift:
             g.binned = True
-            if aspect & GAPS_RIGHT:  # The gaps share the top bin, but may be best on their own.
+            if aspect & MISSING_RIGHT:  # The gaps share the top bin, but may be best on their own.
                 add_cut(g, sample, high - 1, aspect)
         add_bins(g, sample, sample.ranks, low, high, shift, aspect | (COARSE if shift else 0))
     elif high - low < min(_FEWEST_BINS + 6 * size // (g.n_runs + 1), g.capacity):
@@ -104,9 +114,9 @@ def between(low: float, high: float, share: float) -> float:
 
 
 @inlined
-def draw_cut(g: Grower, column: Column, sample: Sample, aspect: int, step: int) -> tuple[int, float]:
+def draw_cut(g: Grower, column: RankColumn, sample: RankSample, aspect: int, step: int) -> tuple[int, float]:
     """A random point between the node's least and greatest values, or a grid's point, and its cut."""
-    low, high = sample.low, sample.high - (aspect & GAPS_RIGHT)
+    low, high = sample.low, sample.high - (aspect & MISSING_RIGHT)
     if low == high:
         return low, np.inf
     g.random = advanced(g.random)
@@ -122,7 +132,7 @@ def draw_cut(g: Grower, column: Column, sample: Sample, aspect: int, step: int) 
 
 
 @inlined
-def propose_drawn(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+def propose_drawn(g: Grower, column: RankColumn, sample: RankSample, aspect: int) -> None:
     previous = -1
     for step in range(max(g.grid_cuts, 1)):
         cut, threshold = draw_cut(g, column, sample, aspect, step)

@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.across import lane, largest, smallest
-from weald.kernels.lanes import (
+from weald.jit.lanes import (
     LANES,
     Lanes,
     counting_from,
     greater,
+    lane,
+    largest,
     load,
+    smallest,
     splat,
     split_exponent,
     square_root,
     where,
 )
-from weald.kernels.layouts.growing import FALLING, RISING, ROW_MARK, Grower
-from weald.kernels.lowering import compiled, inlined
-from weald.kernels.structs import Kernel
+from weald.jit.lowering import compiled, inlined
+from weald.jit.structs import Kernel
+from weald.kernels.layouts.grower_state import FALLING, RISING, ROW_MARK, Grower
 
 LOG_TWO = 0.6931471805599453
 LOSS_PLANE, LEFT_MEDIAN_PLANE, RIGHT_MEDIAN_PLANE = 1, 3, 5  # Tallies and counts are in even planes.

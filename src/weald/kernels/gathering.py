@@ -1,12 +1,11 @@
 """Fetches one column's ranks for a node's rows."""
 
-from weald.kernels.across import largest, smallest
-from weald.kernels.fetching import prefetch
-from weald.kernels.lanes import LANES, WIDE, greater, lesser, load_wide, store, where
-from weald.kernels.layouts.growing import Column, Grower, Sample
-from weald.kernels.lowering import compiled, inlined, read_four
+from weald.jit.lane_moves import prefetch
+from weald.jit.lanes import LANES, WIDE, greater, largest, lesser, load_wide, smallest, store, where
+from weald.jit.lowering import compiled, inlined, read_four
+from weald.jit.structs import Bytes, Floats, Ints
+from weald.kernels.layouts.grower_state import Grower, RankColumn, RankSample
 from weald.kernels.sorting import last_at_most
-from weald.kernels.structs import Bytes, Floats, Ints
 
 TOP_RANK = 2**31 - 1
 _FEW_ROWS = 24
@@ -20,14 +19,14 @@ def rank_at(ranks: Bytes, size_shift: int, index: int) -> int:
 
 
 @inlined
-def _pad(sample: Sample) -> None:
+def _pad(sample: RankSample) -> None:
     """Repeat a rank past the end, so that whole vectors can be read."""
     store(sample.ranks, sample.size, sample.ranks[0])
     store(sample.ranks, sample.size + LANES, sample.ranks[0])
 
 
 @inlined
-def neighbours(sample: Sample, cut: int) -> tuple[int, int]:
+def neighbours(sample: RankSample, cut: int) -> tuple[int, int]:
     """The highest rank up to the cut, and the lowest above it."""
     ranks, size = sample.ranks, sample.size
     if size <= LANES:
@@ -51,7 +50,7 @@ def neighbours(sample: Sample, cut: int) -> tuple[int, int]:
 
 
 @inlined
-def find_range(sample: Sample) -> None:
+def find_range(sample: RankSample) -> None:
     _pad(sample)
     ranks = sample.ranks
     low = high = load_wide(ranks, 0)
@@ -61,7 +60,7 @@ def find_range(sample: Sample) -> None:
 
 
 @inlined
-def replace_rank(sample: Sample, old: int, new: int) -> None:
+def replace_rank(sample: RankSample, old: int, new: int) -> None:
     ranks = sample.ranks
     for j in range(0, sample.size, WIDE):
         store(ranks, j, where(load_wide(ranks, j) == old, new, load_wide(ranks, j)))
@@ -79,7 +78,7 @@ def _gather_many(ranks: Ints, rows: Ints, size: int, source: Bytes, size_shift: 
 
 
 @inlined
-def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
+def gather(sample: RankSample, rows: Ints, source: Bytes, size_shift: int) -> None:
     ranks, size = sample.ranks, sample.size
     if size <= _FEW_ROWS:
         low, high = TOP_RANK, 0
@@ -98,13 +97,13 @@ def gather(sample: Sample, rows: Ints, source: Bytes, size_shift: int) -> None:
 
 
 @inlined
-def gather_dense(g: Grower, column: Column) -> Sample:
+def gather_dense(g: Grower, column: RankColumn) -> RankSample:
     gather(g.whole, g.rows, column.ranks, column.size_shift)
     return g.whole
 
 
 @compiled
-def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, other_rank: int) -> Sample:
+def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, other_rank: int) -> RankSample:
     """A sample of the `picked` rows, with these ranks, and one stand-in of `other_rank` for the others.
 
     The stand-in makes the planes of the ranks up to `limit` add up to `sums`.
@@ -135,13 +134,13 @@ def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, othe
 
 
 @inlined
-def _is_long(g: Grower, column: Column) -> bool:
+def _is_long(g: Grower, column: RankColumn) -> bool:
     """Whether looking up the node's rows in a sparse column beats reading all its entries."""
     return len(column.rows) > 16 * g.whole.size
 
 
 @compiled
-def _pick_listed(g: Grower, column: Column) -> int:
+def _pick_listed(g: Grower, column: RankColumn) -> int:
     """Put the node's rows that a sparse column lists in `picked`, and their ranks in the ranker's `order`."""
     listed, picked, ranks, positions = column.rows, g.picked, g.ranker.order, g.positions
     count = 0
@@ -165,7 +164,7 @@ def _pick_listed(g: Grower, column: Column) -> int:
 
 
 @compiled
-def _fill_whole(g: Grower, column: Column, count: int) -> Sample:
+def _fill_whole(g: Grower, column: RankColumn, count: int) -> RankSample:
     whole = g.whole
     for j in range(0, whole.size, LANES):
         store(whole.ranks, j, column.zero_rank)
@@ -176,12 +175,12 @@ def _fill_whole(g: Grower, column: Column, count: int) -> Sample:
 
 
 @compiled
-def gather_sparse(g: Grower, column: Column) -> Sample:
+def gather_sparse(g: Grower, column: RankColumn) -> RankSample:
     return _fill_whole(g, column, _pick_listed(g, column))
 
 
 @compiled
-def gather_listed(g: Grower, column: Column) -> Sample:
+def gather_listed(g: Grower, column: RankColumn) -> RankSample:
     """A sparse column with its zeros as one row, so that searching it costs only its entries."""
     count = _pick_listed(g, column)
     if count == 0:

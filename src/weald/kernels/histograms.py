@@ -1,11 +1,22 @@
 """Adds many cuts of one column to the candidates at once, by running totals over a histogram."""
 
-from weald.kernels.across import fold_pairs, separate, total_before
-from weald.kernels.lanes import LANES, WIDE, counting_from, load, load_pair, load_wide, splat, store
-from weald.kernels.layouts.growing import BATCH, Grower, Run, Sample
-from weald.kernels.lowering import compiled, inlined, run
+from weald.jit.lanes import (
+    LANES,
+    WIDE,
+    counting_from,
+    fold_pairs,
+    load,
+    load_pair,
+    load_wide,
+    separate,
+    splat,
+    store,
+    total_before,
+)
+from weald.jit.lowering import compiled, inlined, run
+from weald.jit.structs import Floats, Ints
+from weald.kernels.layouts.grower_state import BATCH, Grower, RankSample, RowRun
 from weald.kernels.sorting import renumber, sort_numbered
-from weald.kernels.structs import Floats, Ints
 
 _POINT = 27  # Binary places of 1 / depth: exact, and within 32 bits, up to MOST_BINS.
 
@@ -24,7 +35,7 @@ def _add_row(cells: Floats, places: Ints, pairs: Floats, j: int) -> None:
 
 
 @inlined
-def fill_cells(g: Grower, bins: Ints, rows: Run, n_bins: int) -> None:
+def fill_cells(g: Grower, bins: Ints, rows: RowRun, n_bins: int) -> None:
     """Add a run's pairs to the histogram."""
     places, pairs, length, cells = bins[rows.first :], g.pairs[rows.offset :], rows.length, g.cells
     # Rows in one bin wait for each other's additions, so long runs take turns among four copies.
@@ -64,7 +75,7 @@ def _add_up_cells(cells: Floats, n_cells: int, evens: Floats, odds: Floats) -> N
 
 
 @compiled
-def add_bins(g: Grower, sample: Sample, ranks: Ints, low: int, high: int, shift: int, aspect: int) -> int:
+def add_bins(g: Grower, sample: RankSample, ranks: Ints, low: int, high: int, shift: int, aspect: int) -> int:
     """Add a cut after every 2**shift ranks from `low`, and return where they start.
 
     Each lane has `depth` neighbouring bins, so that adding them up seldom crosses lanes. The
@@ -95,7 +106,7 @@ def add_bins(g: Grower, sample: Sample, ranks: Ints, low: int, high: int, shift:
 
 
 @compiled
-def _add_in_order(g: Grower, sample: Sample, aspect: int) -> None:
+def _add_in_order(g: Grower, sample: RankSample, aspect: int) -> None:
     """Add every cut by going through the sorted rows, where a histogram would outgrow the cache."""
     order, ranks, pairs, sums = g.ranker.order, sample.ranks, g.pairs, g.cells
     for place in range(sample.size):
@@ -113,7 +124,7 @@ def _add_in_order(g: Grower, sample: Sample, aspect: int) -> None:
 
 
 @compiled
-def add_scattered(g: Grower, sample: Sample, aspect: int) -> None:
+def add_scattered(g: Grower, sample: RankSample, aspect: int) -> None:
     """Add every cut of ranks that lie far apart, through a histogram of the distinct ones."""
     ranker = g.ranker
     n_distinct = renumber(ranker, sample.ranks, sample.size, sample.low, sample.high)

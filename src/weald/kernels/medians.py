@@ -6,14 +6,14 @@ a step or so, which gives the loss on one side of every cut in one pass.
 
 import numpy as np
 
+from weald.jit.lowering import compiled, inlined
 from weald.kernels.candidates import draw_cut
 from weald.kernels.criteria import LEFT_MEDIAN_PLANE, LOSS_PLANE, RIGHT_MEDIAN_PLANE, unmarked
 from weald.kernels.gathering import find_range
 from weald.kernels.histograms import make_room
-from weald.kernels.layouts.growing import Column, Grower, Sample
-from weald.kernels.lowering import compiled, inlined
+from weald.kernels.layouts.grower_state import Grower, RankColumn, RankSample
+from weald.kernels.node_sums import values
 from weald.kernels.sorting import sort_stably
-from weald.kernels.summaries import values
 
 _NEARLY_HALF, _JUST_OVER_HALF = 0.5 - 1e-13, 0.5 + 1e-13  # Fractional weights add up with rounding.
 
@@ -83,7 +83,7 @@ def _shrink(g: Grower, output: int, at: int, from_left: bool) -> None:
 
 
 @compiled
-def _add_sorted(g: Grower, sample: Sample, aspect: int, only_cut: int) -> int:
+def _add_sorted(g: Grower, sample: RankSample, aspect: int, only_cut: int) -> int:
     """Add a candidate between each two rows in the column's order. Those that are no cut lose infinitely."""
     size, ranks, order = sample.size, sample.ranks, g.ranker.order
     sort_stably(g.ranker, ranks, size, sample.low, sample.high)
@@ -104,12 +104,12 @@ def _add_sorted(g: Grower, sample: Sample, aspect: int, only_cut: int) -> int:
 
 
 @inlined
-def propose_best(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+def propose_best_medians(g: Grower, column: RankColumn, sample: RankSample, aspect: int) -> None:
     _add_sorted(g, sample, aspect, -1)
 
 
 @inlined
-def propose_drawn(g: Grower, column: Column, sample: Sample, aspect: int) -> None:
+def propose_drawn_medians(g: Grower, column: RankColumn, sample: RankSample, aspect: int) -> None:
     cut, threshold = draw_cut(g, column, sample, aspect, 0)
     for at in range(_add_sorted(g, sample, aspect, cut), g.n_candidates):
         g.thresholds[at] = threshold

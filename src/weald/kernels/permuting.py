@@ -4,22 +4,20 @@ A row keeps to its own path until a donor's value first sends it the other way. 
 for all the groups and donors, and only what lies beyond each such node is walked again, as a trip.
 """
 
-from weald.kernels.across import count_true, lane
-from weald.kernels.fetching import load_each, load_nodes
-from weald.kernels.lanes import LANES, counting_from, greater, halved, load, splat, store, where
-from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
-from weald.kernels.layouts.trees import Node
-from weald.kernels.lowering import compiled, inlined
-from weald.kernels.packing import store_packed
-from weald.kernels.routing import goes_left, rank_levels, read_levels
-from weald.kernels.structs import Floats, Span
+from weald.jit.lane_moves import load_each, store_packed
+from weald.jit.lanes import LANES, count_true, counting_from, greater, halved, lane, load, splat, store, where
+from weald.jit.lowering import compiled, inlined
+from weald.jit.structs import Floats, Span
+from weald.kernels.layouts.nodes import TreeNode
+from weald.kernels.layouts.routing_jobs import MOST_TRIPS, SEATS, SHUFFLE_BLOCK, Shuffle
+from weald.kernels.routing import goes_left, load_nodes, rank_levels, read_levels
 
 _LEVELS_AT_A_TIME = 2
 _SEAT_BITS = SEATS.bit_length() - 1
 
 
 @inlined
-def _go_down_a_level(job: Shuffle, nodes: Span[Node], n_moving: int) -> None:
+def _go_down_a_level(job: Shuffle, nodes: Span[TreeNode], n_moving: int) -> None:
     """As in `routing`, except that each trip reads its group's cells from the donor."""
     at, seats, taken, numbers, tests, offsets = (
         job.at,
@@ -49,7 +47,7 @@ def _go_down_a_level(job: Shuffle, nodes: Span[Node], n_moving: int) -> None:
 
 
 @compiled
-def _finish_trips(job: Shuffle, nodes: Span[Node], count: int) -> None:
+def _finish_trips(job: Shuffle, nodes: Span[TreeNode], count: int) -> None:
     at, seats, taken, numbers, tests, n_moving = job.at, job.seats, job.taken, job.numbers, job.tests, count
     arrived_seats, arrived_taken, arrived_numbers = job.arrived_seats, job.arrived_taken, job.arrived_numbers
     while n_moving:
@@ -180,9 +178,9 @@ def shuffle(job: Shuffle) -> None:
     read_levels(walk)
     for index in range(len(walk.trees)):
         rank_levels(walk, walk.trees[index], 0, walk.n_rows)
-        for first in range(0, job.n_rows, BLOCK):
+        for first in range(0, job.n_rows, SHUFFLE_BLOCK):
             count = 0
-            for row in range(first, min(first + BLOCK, job.n_rows)):
+            for row in range(first, min(first + SHUFFLE_BLOCK, job.n_rows)):
                 job.rows[count], job.nodes[count] = row, 0
                 count += _seats_scored(job, index, row) != 0
             job.stamp += 1

@@ -1,15 +1,15 @@
 """Meinshausen's (2006) weights: each tree shares one vote among the training rows in a new row's leaf."""
 
-from weald.kernels.layouts.quantiles import WORD_SHIFT, Grouping, Pooling
-from weald.kernels.lowering import bit_count, compiled, inlined
-from weald.kernels.structs import Floats, Ints
+from weald.jit.lowering import bit_count, compiled, inlined
+from weald.jit.structs import Floats, Ints
+from weald.kernels.layouts.routing_jobs import WORD_SHIFT, LeafGrouping, QuantilePooling
 
 _BIT = (1 << WORD_SHIFT) - 1
 _SHORTFALL = 1.0 - 1e-12  # A sum of votes that misses a share by rounding alone has reached it.
 
 
 @compiled
-def group_rows(job: Grouping) -> None:
+def group_rows(job: LeafGrouping) -> None:
     """A counting sort, filled from the back, which turns each leaf's end into its start."""
     leaves, starts, n_rows = job.leaves, job.starts, len(job.leaves)
     for row in range(n_rows):
@@ -23,7 +23,7 @@ def group_rows(job: Grouping) -> None:
 
 
 @inlined
-def _list_voters(job: Pooling, leaves: Ints) -> None:
+def _list_voters(job: QuantilePooling, leaves: Ints) -> None:
     """No branch depends on what is read here, so that the cache misses of all the trees overlap."""
     for tree in range(len(job.roots)):
         node, members = job.roots[tree] + leaves[tree], job.members[tree * len(job.targets) :]
@@ -35,7 +35,7 @@ def _list_voters(job: Pooling, leaves: Ints) -> None:
 
 
 @inlined
-def _cast_votes(job: Pooling) -> None:
+def _cast_votes(job: QuantilePooling) -> None:
     votes, voted, voted_words, weights = job.votes, job.voted, job.voted_words, job.weights
     for tree in range(len(job.roots)):
         members, count = job.members[job.firsts[tree] :], job.counts[tree]
@@ -54,7 +54,7 @@ def _lowest_bit(bits: int) -> int:
 
 
 @inlined
-def _count_votes(job: Pooling, found: Floats) -> None:
+def _count_votes(job: QuantilePooling, found: Floats) -> None:
     """The bitmaps lead through the rows that have votes in the order of their targets, without a sort."""
     votes, voted, voted_words, shares = job.votes, job.voted, job.voted_words, job.shares
     n_votes, counted, done, row = len(job.roots) * _SHORTFALL, 0.0, 0, 0
@@ -74,7 +74,7 @@ def _count_votes(job: Pooling, found: Floats) -> None:
 
 
 @compiled
-def pool(job: Pooling) -> None:
+def pool(job: QuantilePooling) -> None:
     n_trees, n_shares = len(job.roots), len(job.shares)
     for row in range(len(job.leaves) // n_trees):
         _list_voters(job, job.leaves[row * n_trees :])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.lowering import inlined
-from weald.kernels.structs import Ints
+from weald.jit.lowering import inlined
+from weald.jit.structs import Ints
 
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 _MIXER = np.uint64(0xD6E8FEB86659FD93)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.layouts.ranking import DIGIT_BITS, MANY, Lookup, Numbering, Ranking
-from weald.kernels.lowering import bits_of, compiled, float_of, inlined, write_rank
-from weald.kernels.structs import Ints, Longs
+from weald.jit.lowering import bits_of, compiled, float_of, inlined, write_narrow
+from weald.jit.structs import Ints, Longs
+from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 
 _LOW_BITS = 2**63 - 1
-_GAP = -_LOW_BITS
+_MISSING = -_LOW_BITS
 _HASH = np.uint64(0x9E3779B97F4A7C15)
 _CHUNK = 256  # Rows that stay in the cache while each column takes its turn.
 
@@ -48,7 +48,7 @@ def number_values(job: Numbering) -> None:
 
 
 @compiled
-def look_up_ranks(job: Lookup) -> None:
+def look_up_ranks(job: RankLookup) -> None:
     n_rows, ranks, width = job.numbering.n_rows, job.ranks, len(job.ranks_of_places) // len(job.columns)
     for index in range(len(job.columns)):
         places, table = (
@@ -57,7 +57,7 @@ def look_up_ranks(job: Lookup) -> None:
         )
         size_shift = job.size_shifts[index]
         for row in range(n_rows):
-            write_rank(ranks, size_shift, row, table[places[row]])
+            write_narrow(ranks, size_shift, row, table[places[row]])
         ranks = ranks[n_rows << size_shift :]
 
 
@@ -110,7 +110,7 @@ def list_keys(job: Ranking) -> None:
         differing = used = 0
         for row in range(n_rows):
             value = float_of(keys[row]) + 0.0  # Minus zero is zero.
-            key = _flipped(bits_of(value)) if value == value else _GAP
+            key = _flipped(bits_of(value)) if value == value else _MISSING
             keys[row], order[row] = key, key & front | row
             differing, used = differing | key ^ keys[0], used | bits_of(value)
         if len(job.digit_counts):
@@ -125,7 +125,7 @@ def assign_ranks(job: Ranking) -> None:
         first = column * n_rows
         keys, order, ranks = job.keys[first:], job.order[first:], job.ranks[first:]
         rank, previous = 0, keys[order[0] & row_mask]
-        job.has_gaps[column] = previous == _GAP
+        job.has_missing[column] = previous == _MISSING
         for place in range(n_rows):
             row = order[place] & row_mask
             key = keys[row]

@@ -2,16 +2,31 @@
 
 from typing import Any
 
-from weald.kernels.across import count_true
-from weald.kernels.fetching import load_each, load_nodes, prefetch
-from weald.kernels.lanes import LANES, counting_from, greater, halved, load, store, where
-from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
-from weald.kernels.lowering import compiled, inlined
-from weald.kernels.packing import store_packed
-from weald.kernels.structs import Floats, Span
+from llvmlite import ir
+from numba import types
+
+from weald.jit.lane_moves import load_each, load_indices, prefetch, store_packed
+from weald.jit.lanes import (
+    FLOATS,
+    INTS,
+    LANES,
+    PAIR,
+    count_true,
+    counting_from,
+    greater,
+    halved,
+    load,
+    shuffle,
+    store,
+    where,
+)
+from weald.jit.lowering import I32, I64, compiled, inlined, item_pointer, primitive
+from weald.jit.structs import Floats, Span
+from weald.kernels.layouts.nodes import TreeNode
+from weald.kernels.layouts.routing_jobs import BLOCK, TreeView, Walk
 
 _LEVELS_AT_A_TIME = 3
-_NODE_BYTES, _LINE_BYTES = Node.dtype.itemsize, 64
+_NODE_BYTES, _LINE_BYTES = TreeNode.dtype.itemsize, 64
 
 
 @inlined
@@ -20,8 +35,29 @@ def goes_left(number: Any, test: Any, value: Any) -> Any:
     return (value <= number) | ((test & 1 == 1) & ~(value > number))
 
 
+@primitive
+def load_nodes(_: Any, nodes: Any, doubled: Any) -> Any:
+    """The numbers, lefts and tests of nodes, from twice their indices: addresses scale by at most 8."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts, start = [], builder.extract_value(arguments[0], 0)
+        for index in load_indices(builder, doubled, arguments[1]):
+            item_pointer(builder, nodes, arguments[0], builder.lshr(index, I64(1)))  # For its bounds check.
+            place = builder.gep(start, [builder.mul(index, I64(8))])
+            parts.append(builder.load(builder.bitcast(place, PAIR.vector.as_pointer()), align=1))
+        while len(parts) > 2:
+            both = range(2 * parts[0].type.count)
+            parts = [shuffle(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
+        words = [builder.bitcast(part, ir.VectorType(I32, 2 * LANES)) for part in parts]
+        numbers = shuffle(builder, parts[0], parts[1], range(0, 2 * LANES, 2))
+        lefts, tests = (shuffle(builder, words[0], words[1], range(field, 4 * LANES, 4)) for field in (2, 3))
+        return context.make_tuple(builder, signature.return_type, [numbers, lefts, tests])
+
+    return types.Tuple([FLOATS, INTS, INTS])(nodes, doubled), emit
+
+
 @inlined
-def _go_down_a_level(walk: Walk, nodes: Span[Node], cells: Any, n_moving: int) -> None:
+def _go_down_a_level(walk: Walk, nodes: Span[TreeNode], cells: Any, n_moving: int) -> None:
     """No branch depends on a row, so the processor works on many rows, and their cache misses, at once.
 
     Nodes are fetched in one loop and cells in another, as a single loop would wait on itself.
@@ -66,7 +102,7 @@ def _set_aside_arrivals(walk: Walk, n_moving: int, n_arrived: int) -> int:
 
 
 @compiled
-def _descend(walk: Walk, nodes: Span[Node], cells: Any, count: int) -> None:
+def _descend(walk: Walk, nodes: Span[TreeNode], cells: Any, count: int) -> None:
     """Take the listed `rows` to their leaves, which are left in the lists of arrivals."""
     for place in range(0, count, LANES):
         store(walk.at, place, 0)

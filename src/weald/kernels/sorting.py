@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from weald.kernels.layouts.growing import Ranker
-from weald.kernels.lowering import bit_count, compiled, inlined
-from weald.kernels.structs import Ints
+from weald.jit.lowering import bit_count, compiled, inlined
+from weald.jit.structs import Ints
+from weald.kernels.layouts.grower_state import SortScratch
 
 
 @inlined
@@ -18,7 +18,7 @@ def last_at_most(ascending: Any, first: int, count: int, limit: float) -> int:
 
 
 @compiled
-def renumber(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> int:
+def renumber(ranker: SortScratch, keys: Ints, size: int, low: int, high: int) -> int:
     """Number the distinct keys in order, into `local` and `distinct`, and return how many there are.
 
     A key's number is the count of lower bits set in a bitmap of the keys. Where that bitmap would have
@@ -56,7 +56,7 @@ def renumber(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> int:
 
 
 @compiled
-def sort_numbered(ranker: Ranker, size: int, count: int) -> None:
+def sort_numbered(ranker: SortScratch, size: int, count: int) -> None:
     """After `renumber`, fill `order` with the keys' indices from lowest to highest."""
     local, starts, order = ranker.local, ranker.before, ranker.order
     for number in range(count + 1):
@@ -71,5 +71,5 @@ def sort_numbered(ranker: Ranker, size: int, count: int) -> None:
 
 
 @inlined
-def sort_stably(ranker: Ranker, keys: Ints, size: int, low: int, high: int) -> None:
+def sort_stably(ranker: SortScratch, keys: Ints, size: int, low: int, high: int) -> None:
     sort_numbered(ranker, size, renumber(ranker, keys, size, low, high))

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from weald.kernels.bagging import draw_bag
+from weald.jit.lowering import bits_of, compiled, inlined, run
 from weald.kernels.candidates import between
 from weald.kernels.criteria import unmarked
-from weald.kernels.layouts.growing import ASPECT_BITS, FALLING, GAPS_LEFT, GAPS_RIGHT, RISING, Grower, Task
-from weald.kernels.lowering import bits_of, compiled, inlined, run
+from weald.kernels.layouts.grower_state import (
+    ASPECT_BITS,
+    FALLING,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    RISING,
+    Grower,
+    NodeRecord,
+)
 from weald.kernels.randomness import advanced, scrambled, shuffle_in
-from weald.kernels.rows import copy_to_next_block, list_bag, node_lists, partition
+from weald.kernels.row_lists import copy_to_next_block, draw_bag, list_bag, node_lists, partition
 
 _ROUNDING = 1e-12
 _LOW_HALF = 2**32 - 1
@@ -75,15 +82,15 @@ def _visit(g: Grower) -> bool:
 
 
 @inlined
-def _branch(g: Grower, task: Task, left: Task, right: Task) -> None:
+def _branch(g: Grower, task: NodeRecord, left: NodeRecord, right: NodeRecord) -> None:
     """Write the task's split, and set up its children. `right` may be the task itself."""
     node, aspect, n_left = g.nodes[task.node], task.aspect, task.n_left
     # Where the node had no gaps, new ones follow most of its rows.
-    gaps_left = aspect & GAPS_LEFT != 0 or (aspect & GAPS_RIGHT == 0 and 2 * n_left > task.size)
+    missing_left = aspect & MISSING_LEFT != 0 or (aspect & MISSING_RIGHT == 0 and 2 * n_left > task.size)
     node.number, node.left, node.test = (
         task.threshold,
         g.n_nodes,
-        2 * ((aspect >> ASPECT_BITS) + 1) + gaps_left,
+        2 * ((aspect >> ASPECT_BITS) + 1) + missing_left,
     )
     left.node, left.start, left.size, left.block = g.n_nodes, task.start, n_left, task.block
     right.node, right.start, right.size, right.block = (

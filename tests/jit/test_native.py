@@ -6,17 +6,18 @@ import sys
 
 import pytest
 
-from weald.kernels import native
+from weald.jit.native import KernelLibrary
 
 SCRIPT = """
 import logging, sys
 import numpy as np
-from weald.kernels.layouts.trees import Node, Totals
-from weald.kernels.native import kernel
+from weald.kernels import kernel
+from weald.kernels.layouts.nodes import TreeNode
+from weald.kernels.layouts.tree_jobs import SubtreeSums
 
 logging.basicConfig(level=logging.INFO)
-nodes, columns = np.array([(0, 1, 2), (0, 1, 0), (0, 2, 0)], Node.dtype), np.array([0.0, 3.0, 4.0])
-kernel("shapes.add_up")(Totals(nodes=nodes, columns=columns, width=1))
+nodes, columns = np.array([(0, 1, 2), (0, 1, 0), (0, 2, 0)], TreeNode.dtype), np.array([0.0, 3.0, 4.0])
+kernel("traversal.add_up")(SubtreeSums(nodes=nodes, columns=columns, width=1))
 print(columns.tolist())
 """
 
@@ -79,7 +80,30 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
 
 def test_code_from_sources_that_changed_meanwhile_is_neither_run_nor_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("WEALD_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(native, "_source_digest", lambda module: b"of an older release")
+    monkeypatch.setattr(KernelLibrary, "_digest", "of-an-older-release")
     with pytest.raises(RuntimeError, match="changed on disk"):
-        native._compile(["shapes.add_up"], 1)
+        KernelLibrary("weald.kernels").kernel("traversal.add_up")
     assert os.listdir(tmp_path) == []
+
+
+def test_the_cache_key_covers_every_module_that_the_kernels_import():
+    script = """
+import importlib, pkgutil, sys
+import weald.jit.compiler, weald.kernels
+for module in pkgutil.walk_packages(weald.kernels.__path__, "weald.kernels."):
+    importlib.import_module(module.name)
+print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("weald.")), sep="\\n")
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert set(imported) == set(map(str, KernelLibrary("weald.kernels").sources()))
+
+
+def test_an_edit_to_any_file_of_the_package_changes_the_cache_key(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    helper = tmp_path / "edited_kernels" / "inner" / "helper.py"
+    helper.parent.mkdir(parents=True)
+    paths = []
+    for source in "SIZE = 1", "SIZE = 2", "SIZE = 1":
+        helper.write_text(source)
+        paths.append(KernelLibrary("edited_kernels").cache_path("module.function"))
+    assert paths[0] == paths[2] != paths[1]

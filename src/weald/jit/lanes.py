@@ -11,10 +11,10 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald.kernels.lowering import I32, I64, call_llvm, item_pointer, primitive
+from weald.jit.lowering import I32, I64, call_llvm, item_pointer, primitive
 
 LANES = 8
-WIDE = 16  # Ranks are half the size of sums, so twice as many fit.
+WIDE = 16  # 32-bit integers are half the size of doubles, so twice as many fit.
 Lanes = Any
 
 _ELEMENTS = {
@@ -46,7 +46,7 @@ def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: types.Type, lanes: LanesType) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, given: types.Type, lanes: LanesType) -> Any:
     if isinstance(given, LanesType):
         return value
     scalar = context.cast(builder, value, given, lanes.element)
@@ -61,9 +61,9 @@ def _lanes_for(*operands: types.Type) -> LanesType:
     return FLOATS if isinstance(operands[0], types.Float) else INTS
 
 
-def _spread_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+def _broadcast_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
     lanes = _lanes_for(*given)
-    return [_spread(context, builder, *operand, lanes) for operand in zip(values, given, strict=True)]
+    return [_broadcast(context, builder, *operand, lanes) for operand in zip(values, given, strict=True)]
 
 
 def _define_operator(function: Any, instruction: str, compares: bool = False) -> None:
@@ -73,11 +73,11 @@ def _define_operator(function: Any, instruction: str, compares: bool = False) ->
             return LanesType(types.boolean, lanes.count) if compares else lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _spread_all(context, builder, signature.args, arguments)
+        operands = _broadcast_all(context, builder, signature.args, arguments)
         floating = _lanes_for(*signature.args).element == types.float64
         if compares:
             return (builder.fcmp_ordered if floating else builder.icmp_signed)(instruction, *operands)
-        return getattr(builder, "f" * floating + instruction)(*operands)
+        return getattr(builder, f"f{instruction}" if floating else instruction)(*operands)
 
     type_callable(function)(lambda _: typer)
     for operands in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
@@ -133,7 +133,7 @@ def store(_: Any, span: Any, index: Any, values: Any) -> Any:
     lanes = values if isinstance(values, LanesType) else LanesType(from_dtype(np.dtype(span.item)))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _spread(context, builder, arguments[2], values, lanes)
+        vector = _broadcast(context, builder, arguments[2], values, lanes)
         builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
         return context.get_dummy_value()
 
@@ -146,14 +146,14 @@ def bits_set(builder: Any, mask: Any) -> Any:
 
 @primitive
 def splat(_: Any, scalar: Any) -> Any:
-    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _spread_all(c, b, s.args, x)[0]
+    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _broadcast_all(c, b, s.args, x)[0]
 
 
 @primitive
 def counting_from(_: Any, first: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.add(
-            _spread(context, builder, arguments[0], first, INTS), INTS.vector(list(range(LANES)))
+            _broadcast(context, builder, arguments[0], first, INTS), INTS.vector(list(range(LANES)))
         )
 
     return INTS(first), emit
@@ -162,12 +162,14 @@ def counting_from(_: Any, first: Any) -> Any:
 @primitive
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(arguments[0], *_spread_all(context, builder, signature.args[1:], arguments[1:]))
+        return builder.select(
+            arguments[0], *_broadcast_all(context, builder, signature.args[1:], arguments[1:])
+        )
 
     return _lanes_for(yes, no)(mask, yes, no), emit
 
 
-def choose(builder: Any, order: str, first: Any, second: Any) -> Any:
+def _choose(builder: Any, order: str, first: Any, second: Any) -> Any:
     compare = builder.icmp_signed if first.type.element == I32 else builder.fcmp_ordered
     return builder.select(compare(order, first, second), first, second)
 
@@ -175,7 +177,9 @@ def choose(builder: Any, order: str, first: Any, second: Any) -> Any:
 def _lanewise(order: str) -> Any:
     def typer(_: Any, kept: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return choose(builder, order, *reversed(_spread_all(context, builder, signature.args, arguments)))
+            return _choose(
+                builder, order, *reversed(_broadcast_all(context, builder, signature.args, arguments))
+            )
 
         return _lanes_for(kept, other)(kept, other), emit
 
@@ -209,3 +213,104 @@ def split_exponent(_: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
     return types.UniTuple(FLOATS, 2)(FLOATS), emit
+
+
+@primitive
+def twice_each(_: Any, lanes: Any) -> Any:
+    """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line keys up with pairs of numbers."""
+    picks = [at // 2 for at in range(WIDE)]
+    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: shuffle(b, x[0], x[0], picks)
+
+
+@primitive
+def fold_pairs(_: Any, lanes: Any) -> Any:
+    """The sum of the even lanes, and of the odd ones."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = _fold(builder, arguments[0], 2, builder.fadd)
+        sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.float64, 2)(lanes), emit
+
+
+@primitive
+def lane(_: Any, lanes: Any, index: Any) -> Any:
+    return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
+
+
+@primitive
+def count_true(_: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, bits_set(b, x[0]))
+
+
+def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
+    """Combine the halves until `count` lanes are left: one fixed order on every processor."""
+    while values.type.count > count:
+        half = values.type.count // 2
+        values = combine(*(shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
+    return values
+
+
+def _reduction(lanes: LanesType, combine: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        folded = _fold(builder, arguments[0], 1, lambda low, high: combine(builder, low, high))
+        return context.cast(builder, builder.extract_element(folded, I32(0)), lanes.element, result)
+
+    result = types.int64 if lanes.element == types.int32 else types.float64
+    return result(lanes), emit
+
+
+def _extreme(lanes: LanesType, order: str) -> Any:
+    return _reduction(lanes, lambda builder, low, high: _choose(builder, order, low, high))
+
+
+@primitive
+def total(_: Any, lanes: Any) -> Any:
+    return _reduction(lanes, lambda builder, low, high: builder.fadd(low, high))
+
+
+@primitive
+def largest(_: Any, lanes: Any) -> Any:
+    return _extreme(lanes, ">")
+
+
+@primitive
+def smallest(_: Any, lanes: Any) -> Any:
+    return _extreme(lanes, "<")
+
+
+@primitive
+def total_before(_: Any, lanes: Any) -> Any:
+    """In each lane, the sum of the lanes before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
+        for step in (1, 2, 4):
+            earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
+            values = builder.fadd(values, earlier)
+        return values
+
+    return FLOATS(FLOATS), emit
+
+
+def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = [
+            shuffle(builder, arguments[0], arguments[1], half) for half in (picks[:LANES], picks[LANES:])
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(lanes, 2)(lanes, lanes), emit
+
+
+@primitive
+def interleave(_: Any, firsts: Any, seconds: Any) -> Any:
+    """(a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors."""
+    return _two_shuffles(firsts, [at + side for at in range(LANES) for side in (0, LANES)])
+
+
+@primitive
+def separate(_: Any, front: Any, back: Any) -> Any:
+    """The reverse of `interleave`."""
+    return _two_shuffles(front, [at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])

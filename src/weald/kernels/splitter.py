@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
-from weald.kernels.across import count_true
+from weald.jit.lane_moves import store_packed
+from weald.jit.lanes import LANES, count_true, counting_from, load
+from weald.jit.lowering import compiled, float_of, inlined, run
+from weald.jit.structs import Kernel
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
 from weald.kernels.gathering import (
     gather_dense,
@@ -12,27 +15,30 @@ from weald.kernels.gathering import (
     replace_rank,
     take_part,
 )
-from weald.kernels.lanes import LANES, counting_from, load
-from weald.kernels.layouts.growing import ASPECT_BITS, COARSE, GAPS_LEFT, GAPS_RIGHT, Column, Grower, Sample
-from weald.kernels.lowering import compiled, float_of, inlined, run
-from weald.kernels.medians import propose_best as propose_best_medians
-from weald.kernels.medians import propose_drawn as propose_drawn_medians
-from weald.kernels.packing import store_packed
+from weald.kernels.layouts.grower_state import (
+    ASPECT_BITS,
+    COARSE,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    Grower,
+    RankColumn,
+    RankSample,
+)
+from weald.kernels.medians import propose_best_medians, propose_drawn_medians
 from weald.kernels.randomness import advanced, below, shuffle_in
-from weald.kernels.structs import Kernel
 
-Propose = Callable[[Grower, Column, Sample, int], None]
-Gather = Callable[[Grower, Column], Sample]
+Propose = Callable[[Grower, RankColumn, RankSample, int], None]
+Gather = Callable[[Grower, RankColumn], RankSample]
 
 
 @compiled
-def _move_gaps_right(sample: Sample) -> None:
+def _move_missing_right(sample: RankSample) -> None:
     sample.low, sample.high = neighbours(sample, 0)[1], sample.high + 1
     replace_rank(sample, 0, sample.high)
 
 
 @compiled
-def _move_gaps_left(sample: Sample) -> None:
+def _move_missing_left(sample: RankSample) -> None:
     """From the right, to join the lowest rank."""
     replace_rank(sample, sample.high, sample.low)
     sample.high -= 1
@@ -52,7 +58,7 @@ def _count_fresh_draws(g: Grower) -> int:
 
 
 @compiled
-def _refine(g: Grower, column: Column) -> None:
+def _refine(g: Grower, column: RankColumn) -> None:
     """Search the bins on either side of the winning edge at full resolution."""
     task, whole, picked, picked_ranks = g.task, g.whole, g.picked, g.ranker.order
     in_bin = (1 << bin_shift(g, whole)) - 1
@@ -80,8 +86,8 @@ def _refine(g: Grower, column: Column) -> None:
 def _find_neighbours(g: Grower) -> None:
     """Put the ranks on either side in the threshold's two halves. The upper one is 0 for the gaps."""
     under, over = neighbours(g.whole, g.task.cut)
-    beside_gaps = g.task.aspect & GAPS_RIGHT and over == g.whole.high
-    g.task.threshold = float_of(under << 32 | (0 if beside_gaps else over))
+    beside_missing = g.task.aspect & MISSING_RIGHT and over == g.whole.high
+    g.task.threshold = float_of(under << 32 | (0 if beside_missing else over))
 
 
 @inlined
@@ -102,15 +108,15 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
         if sample.low == sample.high:
             return False
         aspect = (index << ASPECT_BITS) | column.direction
-        if column.has_gaps and sample.low == 0:
-            _move_gaps_right(sample)
-            aspect |= GAPS_RIGHT
+        if column.has_missing and sample.low == 0:
+            _move_missing_right(sample)
+            aspect |= MISSING_RIGHT
         while True:
             propose(g, column, sample, aspect)
-            if not aspect & GAPS_RIGHT or sample.high - sample.low == 1:
+            if not aspect & MISSING_RIGHT or sample.high - sample.low == 1:
                 return True
-            _move_gaps_left(sample)
-            aspect ^= GAPS_RIGHT | GAPS_LEFT
+            _move_missing_left(sample)
+            aspect ^= MISSING_RIGHT | MISSING_LEFT
 
     @compiled
     def try_columns(g: Grower) -> None:
@@ -142,10 +148,10 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
         if task.aspect >= 0:
             column = g.columns[task.aspect >> ASPECT_BITS]
             gather_all(g, column)
-            if task.aspect & (GAPS_RIGHT | GAPS_LEFT):
-                _move_gaps_right(g.whole)
-            if task.aspect & GAPS_LEFT:
-                _move_gaps_left(g.whole)
+            if task.aspect & (MISSING_RIGHT | MISSING_LEFT):
+                _move_missing_right(g.whole)
+            if task.aspect & MISSING_LEFT:
+                _move_missing_left(g.whole)
             if bins and task.aspect & COARSE:
                 _refine(g, column)
             if not drawn:

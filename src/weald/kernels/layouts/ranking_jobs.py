@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from weald.kernels.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
+from weald.jit.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
 
 Shorts = Annotated[Span[int], np.uint16]
 MANY = -1
@@ -39,10 +39,10 @@ class Ranking(Struct):
     ranks: Ints  # Result.
     values: Floats  # Result: each column's value of each rank, end to end.
     n_values: Longs  # Result.
-    has_gaps: Bytes  # Result: if so, rank 0 is the gap.
+    has_missing: Bytes  # Result: if so, rank 0 is the gap.
 
 
-class Lookup(Struct):
+class RankLookup(Struct):
     """Writes the ranks of columns that a `Numbering` has gone through."""
 
     numbering: Numbering

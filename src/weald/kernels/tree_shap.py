@@ -11,13 +11,13 @@ times the *change* in (o - z) / F, and one pass over the nodes serves all the pl
 of Linear TreeSHAP. Rows lie in the vector lanes.
 """
 
-from weald.kernels.lanes import LANES, load, splat, store, where
-from weald.kernels.layouts.shapley import Attribution, Survey
-from weald.kernels.lowering import compiled, inlined
+from weald.jit.lanes import LANES, load, splat, store, where
+from weald.jit.lowering import compiled, inlined
+from weald.kernels.layouts.tree_jobs import Attribution, TreeExtent
 
 
 @compiled
-def survey(job: Survey) -> None:
+def measure(job: TreeExtent) -> None:
     nodes, path, uses, depth, n_players = job.nodes, job.path, job.uses, 0, 0
     path[0] = job.depth = job.most_players = 0
     while True:

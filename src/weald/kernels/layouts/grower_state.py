@@ -12,8 +12,8 @@ Glossary:
     candidate  An aspect, a cut, and each plane's sum on the left.
 """
 
-from weald.kernels.layouts.trees import Node
-from weald.kernels.structs import Bytes, Floats, Int, Ints, Kernel, Longs, Span, Struct, Word, Words
+from weald.jit.structs import Bytes, Floats, Int, Ints, Kernel, Longs, Span, Struct, Word, Words
+from weald.kernels.layouts.nodes import TreeNode
 
 ROW_MARK = 2.0**-27
 MOST_MARKED = 2**26  # Weight and count both stay exact below this.
@@ -21,22 +21,22 @@ BATCH = 320  # Candidates scored at a time: few enough to stay in the first-leve
 MOST_BINS = 2**15 - 16
 PADDING = 32  # Lanes read and write a little past the end of a list.
 
-GAPS_RIGHT, GAPS_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16
+MISSING_RIGHT, MISSING_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16
 ASPECT_BITS = 5
 
 
-class Column(Struct):
+class RankColumn(Struct):
     ranks: Bytes  # 1, 2 or 4 bytes each, and 3 to spare.
     size_shift: Int
     direction: Int  # RISING, FALLING or 0.
-    has_gaps: bool  # If so, rank 0 is the gap.
+    has_missing: bool  # If so, rank 0 is the gap.
     exact: bool  # Never binned.
     zero_rank: Int  # Sparse: the rank of rows that are not listed.
     values: Floats  # Of each rank.
     rows: Ints  # Sparse: the row of each rank, ascending.
 
 
-class Category(Struct):
+class CategoryCodes(Struct):
     """A column of level codes. Each tree rewrites it into ranks in an order of its own."""
 
     feature: int
@@ -44,11 +44,11 @@ class Category(Struct):
     codes: Bytes
 
 
-class Block(Struct):
+class RankBlock(Struct):
     """The table, or room for a compact copy of a subtree's rows."""
 
     capacity: int
-    columns: Span[Column]
+    columns: Span[RankColumn]
 
 
 class Bag(Struct):
@@ -64,23 +64,23 @@ class Bag(Struct):
     counts: Ints  # Result: how often each row was drawn.
 
 
-class Run(Struct):
+class RowRun(Struct):
     first: int  # In the sample's ranks.
     length: int
     offset: int  # Of its pairs, in the grower's `pairs`.
 
 
-class Sample(Struct):
+class RankSample(Struct):
     """One column's ranks for the rows under search."""
 
     ranks: Ints
     size: int
     low: int
     high: int
-    runs: Span[Run]
+    runs: Span[RowRun]
 
 
-class Task(Struct):
+class NodeRecord(Struct):
     """A node in the making: a range of the row list."""
 
     node: int
@@ -101,7 +101,7 @@ class Task(Struct):
     middle_value: float
 
 
-class Ranker(Struct):
+class SortScratch(Struct):
     """Scratch space for renumbering and sorting ranks."""
 
     local: Ints
@@ -111,7 +111,7 @@ class Ranker(Struct):
     order: Ints
 
 
-class Medians(Struct):
+class MedianLists(Struct):
     """The node's rows in order of each target, and a linked list through them."""
 
     places: Ints
@@ -152,8 +152,8 @@ class Grower(Struct):
 
     # Data.
     bag: Bag
-    blocks: Span[Block]
-    categories: Span[Category]
+    blocks: Span[RankBlock]
+    categories: Span[CategoryCodes]
     row_order: Ints
     row_weights: Floats  # Optional.
     targets: Floats  # One plane of training rows after another.
@@ -173,15 +173,15 @@ class Grower(Struct):
     row_lists: Ints  # Two, which partitions write to in turn.
     payloads: Floats  # Tallies and targets, in the order of the row lists.
     list_length: int
-    stack: Span[Task]
-    heap: Span[Task]
+    stack: Span[NodeRecord]
+    heap: Span[NodeRecord]
     pure_rows: Ints  # The row of `values` that each class's pure leaves share.
     n_nodes: int
     n_value_rows: int
 
     # The node in progress.
-    task: Task
-    columns: Span[Column]
+    task: NodeRecord
+    columns: Span[RankColumn]
     rows: Ints
     payload: Floats
     pairs: Floats
@@ -195,12 +195,12 @@ class Grower(Struct):
     origin: float
     impurity: float
     pure: bool
-    whole: Sample
-    part: Sample
+    whole: RankSample
+    part: RankSample
     picked: Ints
     positions: Ints  # Sparse: each row's place in the node, or -1.
-    ranker: Ranker
-    medians: Medians
+    ranker: SortScratch
+    medians: MedianLists
     cells: Floats  # A histogram, all zeros between uses.
     places: Ints  # Each row's cell.
     level_sums: Floats
@@ -220,10 +220,51 @@ class Grower(Struct):
     # Results, one tree after another.
     seeds: Words
     sizes: Longs  # Per tree: nodes, records and rows of values.
-    nodes: Span[Node]
+    nodes: Span[TreeNode]
     values: Floats
     level_ranks: Ints
     counts: Ints  # These four are by node while a tree grows.
     weights: Floats
     impurities: Floats
     numbers: Floats
+
+
+MEAN_DRAWN_WEIGHT = 16
+CLASS_LANES = 8  # A row of several classes is padded to a multiple of this.
+
+
+class BoostingJob(Struct):
+    """A row's slope is its truth less its estimate, and its curvature the loss's second derivative."""
+
+    grower: Grower  # Each round overwrites its targets and row weights.
+    grow: Kernel
+    seeds: Words  # One for each round to add.
+    are_classes: bool
+    width: int
+    stride: int  # The width with its padding.
+    rate: float
+    damping: float  # Added to each leaf's curvature.
+    longest_step: float
+    draws: float  # About so many rows shape a tree.
+
+    columns: Span[RankColumn]  # With level codes, not a tree's ranks of them.
+    first_levels: Ints  # Where each feature's table starts in `level_ranks`, or -1 if it is numeric.
+    level_ranks: Ints  # Of the tree in progress.
+    truth: Floats  # A number, or the index of a class.
+    weights: Floats  # 0 for the rows that are held out.
+    estimates: Floats  # Numbers, the second class's odds, or each class's probability.
+    slopes: Floats  # With several classes, these two are summed over them, without their signs.
+    curvatures: Floats
+    mixtures: Floats  # Several classes: for each round, a number for each class.
+
+    rows: Ints  # A node is a range of this list.
+    spare_rows: Ints
+    ranks: Ints
+    ranges: Ints  # Each node's start and end.
+    column_ranks: Ints  # Sparse: one column spelled out.
+    sums: Floats
+
+    # Results, one tree's leaves after another's.
+    steps: Floats
+    counts: Ints
+    covers: Floats

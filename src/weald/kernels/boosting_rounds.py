@@ -6,18 +6,15 @@ rows pass through the tree, and each leaf takes one damped Newton step on the ro
 
 import math
 
-from weald.kernels.across import count_true, total
-from weald.kernels.fetching import load_each
+from weald.jit.lane_moves import load_each, store_packed
+from weald.jit.lanes import LANES, count_true, counting_from, load, splat, store, total
+from weald.jit.lowering import compiled, inlined, run
+from weald.jit.structs import Floats, Ints, Span
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, counting_from, load, splat, store
-from weald.kernels.layouts.boosting import MEAN_DRAWN_WEIGHT, Chain
-from weald.kernels.layouts.growing import Column
-from weald.kernels.layouts.trees import Node
-from weald.kernels.lowering import compiled, inlined, run
-from weald.kernels.packing import store_packed
+from weald.kernels.layouts.grower_state import MEAN_DRAWN_WEIGHT, BoostingJob, RankColumn
+from weald.kernels.layouts.nodes import TreeNode
 from weald.kernels.randomness import advanced, fraction, scrambled
 from weald.kernels.routing import goes_left
-from weald.kernels.structs import Floats, Ints, Span
 
 _TINY = 1e-200
 
@@ -31,7 +28,7 @@ def _dot(first: Floats, second: Floats, length: int) -> float:
 
 
 @compiled
-def _find_slopes(chain: Chain) -> None:
+def _find_slopes(chain: BoostingJob) -> None:
     truth, estimates, slopes, curvatures = chain.truth, chain.estimates, chain.slopes, chain.curvatures
     if not chain.are_classes:
         for row in range(len(truth)):
@@ -48,7 +45,7 @@ def _find_slopes(chain: Chain) -> None:
 
 
 @inlined
-def _signed_slope(chain: Chain, index: int, row: int) -> float:
+def _signed_slope(chain: BoostingJob, index: int, row: int) -> float:
     """One random mixture of the classes' slopes shapes a tree about as well as all would, and far sooner."""
     if chain.width == 1:
         return chain.slopes[row]
@@ -57,7 +54,7 @@ def _signed_slope(chain: Chain, index: int, row: int) -> float:
 
 
 @compiled
-def _draw_rows(chain: Chain, index: int) -> None:
+def _draw_rows(chain: BoostingJob, index: int) -> None:
     """Give the grower weights and targets whose sums estimate those of the curvatures and the slopes.
 
     A row's chance grows with both. The weights are whole numbers, which the grower adds up faster.
@@ -85,7 +82,7 @@ def _draw_rows(chain: Chain, index: int) -> None:
 
 
 @inlined
-def _fetch_ranks(chain: Chain, column: Column, rows: Ints) -> None:
+def _fetch_ranks(chain: BoostingJob, column: RankColumn, rows: Ints) -> None:
     ranks, spelled_out, source, size_shift = chain.ranks, chain.column_ranks, column.ranks, column.size_shift
     store(ranks, len(rows), 0)
     if not len(spelled_out):
@@ -101,7 +98,7 @@ def _fetch_ranks(chain: Chain, column: Column, rows: Ints) -> None:
 
 
 @compiled
-def _divide(chain: Chain, node: Node, start: int, end: int) -> int:
+def _divide(chain: BoostingJob, node: TreeNode, start: int, end: int) -> int:
     """Move the node's rows that go left to the front, in their order, and return where the others start."""
     feature = (node.test >> 1) - 1
     column, rows, spare = chain.columns[feature], chain.rows, chain.spare_rows
@@ -125,13 +122,13 @@ def _divide(chain: Chain, node: Node, start: int, end: int) -> int:
 
 
 @inlined
-def _step(chain: Chain, slope: float, curvature: float) -> float:
+def _step(chain: BoostingJob, slope: float, curvature: float) -> float:
     step = slope / (max(curvature, 0.0) + chain.damping)
     return chain.rate * min(max(step, -chain.longest_step), chain.longest_step)
 
 
 @compiled
-def _step_one_score(chain: Chain, rows: Ints) -> None:
+def _step_one_score(chain: BoostingJob, rows: Ints) -> None:
     weights, slopes, curvatures, estimates = chain.weights, chain.slopes, chain.curvatures, chain.estimates
     slope = curvature = 0.0
     for place in range(len(rows)):
@@ -144,7 +141,7 @@ def _step_one_score(chain: Chain, rows: Ints) -> None:
 
 
 @compiled
-def _step_classes(chain: Chain, rows: Ints) -> None:
+def _step_classes(chain: BoostingJob, rows: Ints) -> None:
     stride = chain.stride
     slopes, curvatures, factors = chain.sums, chain.sums[stride:], chain.sums[2 * stride :]
     for at in range(0, stride, LANES):
@@ -168,7 +165,7 @@ def _step_classes(chain: Chain, rows: Ints) -> None:
 
 
 @inlined
-def _finish_leaf(chain: Chain, rows: Ints) -> None:
+def _finish_leaf(chain: BoostingJob, rows: Ints) -> None:
     if chain.width == 1:
         _step_one_score(chain, rows)
     else:
@@ -181,7 +178,7 @@ def _finish_leaf(chain: Chain, rows: Ints) -> None:
 
 
 @compiled
-def _pass_rows(chain: Chain, nodes: Span[Node]) -> None:
+def _pass_rows(chain: BoostingJob, nodes: Span[TreeNode]) -> None:
     """Children come after their parent, so one sweep divides the rows among the leaves."""
     ranges = chain.ranges
     for row in range(len(chain.truth)):
@@ -197,7 +194,7 @@ def _pass_rows(chain: Chain, nodes: Span[Node]) -> None:
 
 
 @compiled
-def add_rounds(chain: Chain) -> None:
+def add_rounds(chain: BoostingJob) -> None:
     grower, sizes = chain.grower, chain.grower.sizes
     for index in range(len(chain.seeds)):
         _find_slopes(chain)

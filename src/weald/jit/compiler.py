@@ -7,13 +7,13 @@ import sys
 import llvmlite.binding as llvm
 from numba import cfunc, types
 
-from weald.kernels.lowering import FLAGS, StructType
-from weald.kernels.native import cache_path, target_machine
+from weald.jit.lowering import FLAGS, StructType
+from weald.jit.native import KernelLibrary, target_machine
 
 
-def object_code(name: str) -> bytes:
+def object_code(package: str, name: str) -> bytes:
     module_name, function_name = name.rsplit(".", 1)
-    function = getattr(importlib.import_module(f"weald.kernels.{module_name}"), function_name).py_func
+    function = getattr(importlib.import_module(f"{package}.{module_name}"), function_name).py_func
     argument = next(iter(function.__annotations__.values()))
     translated = cfunc(types.void(StructType(argument)), **FLAGS)(function)
 
@@ -40,5 +40,6 @@ def object_code(name: str) -> bytes:
 
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # Numba makes millions of objects, and frequent collections slow it by a tenth.
-    for kernel_name in map(str.strip, sys.stdin):
-        print(kernel_name, cache_path(kernel_name).name, object_code(kernel_name).hex(), flush=True)
+    library = KernelLibrary(sys.argv[1])
+    for name in map(str.strip, sys.stdin):
+        print(name, library.cache_path(name).name, object_code(library.package, name).hex(), flush=True)

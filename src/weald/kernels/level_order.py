@@ -5,14 +5,14 @@ levels, whose means are mostly noise, sit together at the overall mean in order 
 random. Levels that the tree has not seen share one rank, as the rarest of all.
 """
 
+from weald.jit.lowering import compiled, write_narrow
+from weald.jit.structs import Ints
 from weald.kernels.criteria import unmarked
 from weald.kernels.gathering import gather
 from weald.kernels.histograms import fill_cells
-from weald.kernels.layouts.growing import ROW_MARK, Category, Grower
-from weald.kernels.lowering import compiled, write_rank
+from weald.kernels.layouts.grower_state import ROW_MARK, CategoryCodes, Grower
 from weald.kernels.randomness import advanced, below, shuffle_in
 from weald.kernels.sorting import sort_stably
-from weald.kernels.structs import Ints
 
 _COMMON = 10  # Rows that a level needs to be placed by its mean.
 _MIDDLE_KEY = 2**23
@@ -69,7 +69,7 @@ def _rank_levels(g: Grower, n_levels: int, by_mean: bool, table: Ints) -> None:
 
 
 @compiled
-def _order_column(g: Grower, category: Category, table: Ints) -> None:
+def _order_column(g: Grower, category: CategoryCodes, table: Ints) -> None:
     column, codes = g.columns[category.feature], category.codes
     ranks, size_shift = column.ranks, column.size_shift
     gather(g.whole, g.rows, codes, size_shift)
@@ -80,7 +80,7 @@ def _order_column(g: Grower, category: Category, table: Ints) -> None:
     _rank_levels(g, category.n_levels, below(g.random, 2) == 0, table)
     rows, levels = g.rows, g.whole.ranks
     for j in range(g.whole.size):
-        write_rank(ranks, size_shift, rows[j], table[levels[j]])
+        write_narrow(ranks, size_shift, rows[j], table[levels[j]])
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""The row lists: filling them for a tree, and dividing them at each split.
+"""A tree's rows: drawing its bag, listing them, and partitioning the list at each split.
 
 A node is a range of a list of rows, with each row's tally and targets alongside. A split writes the
 range into the other of two lists, left rows first and each side in its old order:
@@ -7,13 +7,39 @@ range into the other of two lists, left rows first and each side in its old orde
     list 1   b e | a c d      the children's own splits write back into list 0
 """
 
-from weald.kernels.across import count_true
+from weald.jit.lane_moves import store_packed
+from weald.jit.lanes import LANES, count_true, load, store
+from weald.jit.lowering import compiled, inlined, write_narrow
+from weald.jit.structs import Floats, Ints
 from weald.kernels.gathering import rank_at
-from weald.kernels.lanes import LANES, load, store
-from weald.kernels.layouts.growing import ROW_MARK, Grower
-from weald.kernels.lowering import compiled, inlined, write_rank
-from weald.kernels.packing import store_packed
-from weald.kernels.structs import Floats, Ints
+from weald.kernels.layouts.grower_state import ROW_MARK, Bag, Grower
+from weald.kernels.randomness import advanced, below, fraction, scrambled
+from weald.kernels.sorting import last_at_most
+
+
+@compiled
+def draw_bag(bag: Bag) -> None:
+    n_units, cumulative, state = bag.n_units, bag.cumulative, scrambled(bag.seed)
+    counts = bag.unit_counts if len(bag.groups) else bag.counts
+    start = 0 if bag.draws else 1
+    for unit in range(n_units):
+        counts[unit] = start
+    if not bag.replace:
+        wanted = bag.draws
+        for unit in range(n_units if wanted else 0):
+            state = advanced(state)
+            counts[unit] = below(state, n_units - unit) < wanted
+            wanted -= counts[unit]
+    elif len(cumulative):
+        for _ in range(bag.draws):
+            state = advanced(state)
+            counts[last_at_most(cumulative, 0, n_units, fraction(state) * cumulative[n_units])] += 1
+    else:
+        for _ in range(bag.draws):
+            state = advanced(state)
+            counts[below(state, n_units)] += 1
+    for row in range(len(bag.groups)):
+        bag.counts[row] = counts[bag.groups[row]]
 
 
 @compiled
@@ -104,7 +130,7 @@ def copy_to_next_block(g: Grower) -> None:
             g.blocks[task.block].columns[g.order[place]].ranks,
         )
         for j in range(size):
-            write_rank(copy, size_shift, j, rank_at(source, size_shift, rows[j]))
+            write_narrow(copy, size_shift, j, rank_at(source, size_shift, rows[j]))
     for j in range(size):
         rows[j] = j
     g.columns = g.blocks[task.block].columns

@@ -1,10 +1,9 @@
 """Kernels that sum up a node: its planes, their totals, its value and its impurity."""
 
-from weald.kernels.across import count_true, interleave, total
+from weald.jit.lanes import LANES, count_true, counting_from, interleave, load, splat, store, total, where
+from weald.jit.lowering import compiled, inlined
 from weald.kernels.criteria import LOG_TWO, log_lanes, unmarked, x_log_x
-from weald.kernels.lanes import LANES, counting_from, load, splat, store, where
-from weald.kernels.layouts.growing import Grower
-from weald.kernels.lowering import compiled, inlined
+from weald.kernels.layouts.grower_state import Grower
 
 
 @inlined

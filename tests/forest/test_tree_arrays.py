@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from twins import Problem, check_statistics, mixed_columns, targets_for
 
-from weald.forest.outline import LEAF, from_outline, link_nodes
 from weald.forest.settings import Settings
+from weald.forest.tree_arrays import LEAF, from_arrays, link_nodes
 
 CRITERIA = ["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 
@@ -22,10 +22,10 @@ def problem_for(criterion):
 def test_a_tree_can_be_rebuilt_from_its_outline(criterion):
     problem = problem_for(criterion)
     forest = problem.grow()
-    tree, shape = forest.trees[0], forest.outline(0)
-    rebuilt = forest.with_trees([from_outline(shape, tree.level_ranks, tree.seed, bool(len(tree.numbers)))])
+    tree, shape = forest.trees[0], forest.tree_arrays(0)
+    rebuilt = forest.with_trees([from_arrays(shape, tree.level_ranks, tree.seed, bool(len(tree.numbers)))])
     np.testing.assert_array_equal(rebuilt.predict(problem.X), forest.predict(problem.X))
-    for found, expected in zip(rebuilt.outline(0), shape, strict=True):
+    for found, expected in zip(rebuilt.tree_arrays(0), shape, strict=True):
         np.testing.assert_array_equal(found, expected)
 
 
@@ -48,10 +48,10 @@ def cheapest_subtree(shape, node, alpha):
 @pytest.mark.parametrize("alpha", [0.004, 0.02, 100.0])
 def test_pruning_keeps_the_cheapest_subtree(criterion, alpha):
     problem = problem_for(criterion)
-    full = problem.grow().outline(0)
+    full = problem.grow().tree_arrays(0)
     problem.settings = replace(problem.settings, ccp_alpha=alpha)
     forest = problem.grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     assert shape.counts.tolist() == full.counts[cheapest_subtree(full, 0, alpha)[1]].tolist()
     for node, _, _, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)

@@ -19,7 +19,7 @@ from numba.extending import (
     type_callable,
 )
 
-from weald.kernels.structs import Field, Struct
+from weald.jit.structs import Struct, StructField
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
@@ -64,7 +64,7 @@ register_model(SpanType)(
 )
 
 
-def _stored_type(field: Field) -> types.Type:
+def _stored_type(field: StructField) -> types.Type:
     if field.kind == "scalar":
         return from_dtype(np.dtype(field.item))
     if field.kind == "kernel":
@@ -128,7 +128,7 @@ def item_pointer(builder: Any, span_type: SpanType, span: Any, index: Any, count
 
 
 def _item_type(span: SpanType) -> types.Type:
-    return _stored_type(Field("struct" if issubclass(span.item, Struct) else "scalar", span.item))
+    return _stored_type(StructField("struct" if issubclass(span.item, Struct) else "scalar", span.item))
 
 
 @type_callable(operator.getitem)
@@ -178,7 +178,7 @@ def _get_slice(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 
 @primitive
 def run(_: Any, kernel: Any, struct: Any) -> Any:
-    """Call the kernel whose address a struct holds. Each is compiled apart, and only if a fit needs it."""
+    """Call the kernel whose address a struct holds. Each is compiled apart, and only if it is needed."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
@@ -202,7 +202,7 @@ def read_four(_: Any, span: Any, offset: Any) -> Any:
 
 
 @primitive
-def write_rank(_: Any, span: Any, size_shift: Any, index: Any, rank: Any) -> Any:
+def write_narrow(_: Any, span: Any, size_shift: Any, index: Any, number: Any) -> Any:
     """Write an item of 1, 2 or 4 bytes. The optimiser moves the choice out of loops."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -9,7 +9,7 @@ from scipy.stats import trim_mean
 
 from weald import ExtraTreesRegressor, RandomForestRegressor, SubspaceForestRegressor
 from weald.estimators.base import FitOptions
-from weald.forest import spread
+from weald.forest.forest import trimmed_mean
 
 X = np.random.default_rng(0).random((150, 3))
 Y = np.exp(3 * X[:, 0] + X[:, 1])
@@ -21,7 +21,7 @@ NEW = np.random.default_rng(1).random((50, 3))
     "kind, y", [(RandomForestRegressor, Y), (SubspaceForestRegressor, Y), (ExtraTreesRegressor, X[:, :2])]
 )
 def test_both_are_those_of_the_trees_own_predictions(kind, y, layout, monkeypatch):
-    monkeypatch.setattr(spread, "_BLOCK_VOTES", 300)
+    monkeypatch.setattr("weald.forest.forest._BLOCK_VOTES", 300)
     forest = kind(25, n_jobs=2).fit(X, y)
     each = np.stack([tree.predict(NEW) for tree in forest], axis=1)
     assert_allclose(forest.predict(layout(NEW), trim=0.1), trim_mean(each, 0.1, axis=1))
@@ -38,7 +38,7 @@ def test_a_log_target_is_averaged_as_logs_and_spread_in_its_own_units():
 
 
 def test_a_share_that_rounds_just_below_a_whole_tree_still_drops_it():
-    assert spread.trimmed_mean(np.repeat([-1.0, 0.0], [29, 71]), 0.29) == 0
+    assert trimmed_mean(np.repeat([-1.0, 0.0], [29, 71]), 0.29) == 0
 
 
 @pytest.mark.parametrize("trim", [-0.1, 0.5, 10, np.nan, "0.1", None])

@@ -38,7 +38,7 @@ SPAN = np.dtype([("address", np.uintp), ("length", np.int64)])
 _SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
-class Field(NamedTuple):
+class StructField(NamedTuple):
     """How a field is stored: a "scalar", a "span", or the address of a "struct" or a "kernel"."""
 
     kind: str
@@ -49,17 +49,17 @@ class Field(NamedTuple):
         return np.dtype({"scalar": self.item, "span": SPAN}.get(self.kind, np.uintp))
 
 
-def _field(annotation: Any) -> Field:
+def _field(annotation: Any) -> StructField:
     if annotation == Kernel:
-        return Field("kernel")
+        return StructField("kernel")
     if get_origin(annotation) is Span:
-        return Field("span", get_args(annotation)[0])
+        return StructField("span", get_args(annotation)[0])
     if get_origin(annotation) is Annotated:
         base, item = get_args(annotation)
-        return Field("span" if get_origin(base) is Span else "scalar", item)
+        return StructField("span" if get_origin(base) is Span else "scalar", item)
     if annotation in _SCALARS:
-        return Field("scalar", _SCALARS[annotation])
-    return Field("struct", annotation)
+        return StructField("scalar", _SCALARS[annotation])
+    return StructField("struct", annotation)
 
 
 def address_of(array: np.ndarray) -> int:
@@ -69,7 +69,7 @@ def address_of(array: np.ndarray) -> int:
 class Struct:
     """Subclasses declare fields by annotation. An instance starts as zeros and keeps its arrays alive."""
 
-    fields: ClassVar[dict[str, Field]]
+    fields: ClassVar[dict[str, StructField]]
     dtype: ClassVar[np.dtype]
     _places: ClassVar[
         dict[str, tuple[struct.Struct, int, np.dtype | None]]

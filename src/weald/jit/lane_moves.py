@@ -1,4 +1,4 @@
-"""Stores the chosen lanes side by side."""
+"""Moves lanes from scattered places into a vector, and chosen lanes to the front of one."""
 
 from functools import cache
 from typing import Any
@@ -7,9 +7,44 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from weald.kernels.lanes import INTS, LANES, LanesType, bits_set, shuffle, vector_pointer
-from weald.kernels.lowering import I32, I64, call_llvm, primitive
-from weald.kernels.native import target_machine
+from weald.jit.lanes import FLOATS, INTS, LANES, LanesType, bits_set, shuffle, vector_pointer
+from weald.jit.lowering import I32, I64, call_llvm, item_pointer, primitive
+from weald.jit.native import target_machine
+
+
+def load_indices(builder: Any, span_type: Any, span: Any) -> list[Any]:
+    places = (item_pointer(builder, span_type, span, I64(at)) for at in range(LANES))
+    return [builder.zext(builder.load(builder.bitcast(place, I32.as_pointer())), I64) for place in places]
+
+
+@primitive
+def load_each(_: Any, cells: Any, indices: Any) -> Any:
+    """The floats at the first indices, as doubles. One load each beats many processors' own gathers."""
+    number = ir.DoubleType() if cells.itemsize == 8 else ir.FloatType()
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.VectorType(number, LANES)(ir.Undefined)
+        for at, index in enumerate(load_indices(builder, indices, arguments[1])):
+            place = builder.bitcast(item_pointer(builder, cells, arguments[0], index), number.as_pointer())
+            lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(at))
+        return builder.fpext(lanes, FLOATS.vector)
+
+    return FLOATS(cells, indices), emit
+
+
+@primitive
+def prefetch(_: Any, span: Any, offset: Any) -> Any:
+    """Start loading the cache line so many bytes into a span. Past its end, this does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = builder.gep(builder.extract_value(arguments[0], 0), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [place, I32(0), I32(3), I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64), emit
+
 
 _WORDS = INTS.vector
 _PROBE = "define <16 x i32> @f(<16 x i32> %a, <16 x i32> %b) {%c = add <16 x i32> %a, %b  ret <16 x i32> %c}"
@@ -51,7 +86,7 @@ def _store_by_table(builder: Any, pointer: Any, lanes: LanesType, values: Any, c
 
 @primitive
 def store_packed(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
-    """The places after the chosen lanes, up to a whole vector, may be overwritten with anything."""
+    """Store the chosen lanes side by side. The rest of a whole vector may be overwritten with anything."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, (values, chosen) = vector_pointer(builder, signature, arguments, lanes), arguments[2:]

@@ -1,0 +1,133 @@
+"""The structs of the kernels that send rows down trees: `routing`, `permuting` and `quantiles`."""
+
+from weald.jit.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
+from weald.kernels.layouts.nodes import TreeNode
+
+BLOCK = 512  # Rows that descend a tree together.
+
+
+class TreeView(Struct):
+    nodes: Span[TreeNode]
+    values: Floats
+    level_ranks: Ints
+
+
+class LevelTable(Struct):
+    """Where a categorical feature's entries start in each tree's `level_ranks`."""
+
+    feature: int
+    first: int
+
+
+class Walk(Struct):
+    """Routes a tile of rows through trees.
+
+    Row r's feature f is `tile[r * row_step + f * feature_step]`.
+    """
+
+    trees: Span[TreeView]
+    tile: Floats
+    singles: Singles  # Optional: takes the place of `tile`.
+    n_rows: int
+    row_step: int
+    feature_step: int
+    level_tables: Span[LevelTable]
+    level_firsts: Ints  # Or the same by feature, with -1 for a number.
+    levels: Ints  # Room for the rows' level codes, one categorical feature after another.
+    bags: Bytes  # Optional: a bit per tree and training row. A tree skips the rows in its bag.
+    first_row: int  # Of the tile, among the training rows.
+    width: int  # Numbers per leaf.
+    sums: Floats  # Optional result: leaf values added over the trees.
+    votes: Ints  # With bags: how many trees each row went through.
+    leaves: Ints  # Optional result: rows by trees.
+    coming: TreeView  # The next tree, which is fetched into the cache meanwhile.
+    n_fetched: int  # Bytes.
+    # A block's rows on their way: twice the index of each one's node, and what that node holds.
+    rows: Ints
+    at: Ints
+    numbers: Floats
+    tests: Ints
+    offsets: Ints
+    # Those that have reached a leaf, in no particular order.
+    arrived_rows: Ints
+    arrived_at: Ints
+    arrived_numbers: Floats
+
+
+SEATS = 8  # A row and its donors fill one vector.
+MOST_DONORS = SEATS - 1
+SHUFFLE_BLOCK = 128  # Rows that go down a tree together.
+MOST_TRIPS = 2048  # At least a block's worth of vectors.
+
+
+class Shuffle(Struct):
+    """How each row's score changes when one group of features comes from another row, a donor.
+
+    The walk's tile holds one feature after another. A row's donors are the rows after it, and seat
+    `row * SEATS + k` stands for the row with its k-th donor. A cell is a row and a group whose score changes.
+    """
+
+    walk: Walk
+    n_rows: int
+    n_donors: int
+    n_groups: int
+    groups: Ints  # At feature + 1. `n_groups` for a feature that stays in place, and at 0.
+    are_features: bool  # Whether each feature is the group of its own number.
+    voters: Bytes  # Optional: trees by rows, with bit k set if the tree scores the row's k-th seat.
+    bits: Ints  # 1, 2, 4 and so on.
+    scales: Floats  # Rows by donors: the weight of one tree.
+    scores: Floats  # Result: rows by donors by width, with nothing shuffled.
+    cell_numbers: Ints  # Rows by groups: 0, or the cell's number. They count from 1 as they are found.
+    cells: Ints  # Result: each cell's place in `cell_numbers`.
+    n_cells: int
+    changes: Floats  # Result: cells by donors by width.
+    leaves: Floats  # The number in each row's own leaf.
+    # A block's rows on their own paths, and by groups + 1 by lanes, the `stamp` if the donor has left it.
+    rows: Ints
+    nodes: Ints
+    parted: Ints
+    stamp: int
+    # Trips under way: twice the index of a node, a donor's seat, and the group taken from that donor.
+    at: Ints
+    seats: Ints
+    taken: Ints
+    numbers: Floats
+    tests: Ints
+    offsets: Ints
+    # Those that have reached a leaf.
+    arrived_seats: Ints
+    arrived_taken: Ints
+    arrived_numbers: Floats
+
+
+WORD_SHIFT = 5  # Bitmaps use 32 bits of each word, so that no arithmetic on a word overflows.
+
+
+class LeafGrouping(Struct):
+    """Lists one tree's training rows leaf by leaf."""
+
+    leaves: Ints  # Each row's node.
+    weights: Floats
+    starts: Ints  # Result, from zeros: node i's rows are `members[starts[i] : starts[i + 1]]`.
+    members: Ints  # Result: ascending within each leaf.
+    totals: Floats  # Result, from zeros: each node's weight.
+
+
+class QuantilePooling(Struct):
+    """Finds quantiles of the training targets that share leaves with each of a tile's rows."""
+
+    leaves: Ints  # Rows by trees.
+    roots: Longs  # Where each tree begins in `starts` and `totals`.
+    starts: Ints
+    totals: Floats
+    members: Ints  # Trees by training rows.
+    targets: Floats
+    weights: Floats
+    shares: Floats  # The quantiles to find, ascending.
+    found: Floats  # Result: rows by quantiles.
+    firsts: Longs  # Room for one row's leaf in each tree: its part of `members`, and its weight.
+    counts: Longs
+    leaf_weights: Floats
+    votes: Floats  # One for each training row. These three are all zeros before and after.
+    voted: Longs  # A bit for each of `votes` that is not zero,
+    voted_words: Longs  # and a bit for each of those words that is not.
