@@ -15,7 +15,7 @@ from weald.estimators.base import FitOptions
 from weald.export import builder, trees
 from weald.export.checking import Runner
 from weald.export.graph import to_onnx
-from weald.forest.outline import LEAF, Outline, from_outline
+from weald.forest.tree_arrays import LEAF, TreeArrays, from_arrays
 from weald.model.calibration import Logistic
 from weald.model.linear import Linear
 from weald.model.outputs import Exp
@@ -73,7 +73,9 @@ def assert_agrees(model, X, feed=None):
 
 
 def around_thresholds(model, feature):
-    shapes = [forest.outline(index) for forest in model.forests for index in range(min(len(forest.trees), 5))]
+    shapes = [
+        forest.tree_arrays(index) for forest in model.forests for index in range(min(len(forest.trees), 5))
+    ]
     cuts = np.concatenate([shape.thresholds[shape.features == feature] for shape in shapes])
     return np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [np.inf, -np.inf]])
 
@@ -207,8 +209,8 @@ def test_a_tree_thousands_of_levels_deep_runs():
     model = weald.RandomForestRegressor(1).fit(X[:2], [0, 1]).model_
     places, ones = np.arange(size), np.ones(size)
     features = np.where((places % 2 == 0) & (places < size - 1), 0, LEAF)
-    shape = Outline(features, places / 2, ones > 0, places + 2, places[:, None] + 1.0, ones, ones, ones)
-    tree = from_outline(shape, np.empty(0, np.int32), 0, keep_splits=False)
+    shape = TreeArrays(features, places / 2, ones > 0, places + 2, places[:, None] + 1.0, ones, ones, ones)
+    tree = from_arrays(shape, np.empty(0, np.int32), 0, keep_splits=False)
     assert_agrees(replace(model, forests=(model.forests[0].with_trees([tree]),)), X)
 
 

@@ -9,7 +9,7 @@ from sklearn import ensemble
 from twins import goes_left, ranked_levels
 
 import weald
-from weald.forest.outline import LEAF
+from weald.forest.tree_arrays import LEAF
 from weald.insight import shapley
 
 
@@ -19,7 +19,7 @@ def worths(model, matrix):
     total = np.zeros((len(sets), len(matrix), model.outputs.width))
     for forest, weight in zip(model.forests, model.weights, strict=True):
         for index, tree in enumerate(forest.trees):
-            shape, ranked = forest.outline(index), ranked_levels(matrix, forest.level_counts, tree)
+            shape, ranked = forest.tree_arrays(index), ranked_levels(matrix, forest.level_counts, tree)
             pending = [(0, np.full(total.shape[:2], weight / len(forest.trees)))]
             while pending:
                 node, reach = pending.pop()

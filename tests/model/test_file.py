@@ -43,7 +43,7 @@ def assert_same(model, loaded, X):
     for forest, other in zip(model.forests, loaded.forests, strict=True):
         for index, (tree, twin) in enumerate(zip(forest.trees, other.trees, strict=True)):
             assert (bits(twin.nodes), twin.seed) == (bits(tree.nodes), tree.seed)
-            assert list(map(bits, other.outline(index))) == list(map(bits, forest.outline(index)))
+            assert list(map(bits, other.tree_arrays(index))) == list(map(bits, forest.tree_arrays(index)))
 
 
 FITS = {

@@ -12,7 +12,7 @@ from weald.auto.search import search
 from weald.auto.summary import summarise
 from weald.forest.forest import Forest
 from weald.forest.settings import Targets
-from weald.kernels.native import foresee
+from weald.kernels import foresee
 from weald.model.held_out import HeldOut, Origin
 from weald.model.lineage import Lineage, LinearFolds
 from weald.model.linear import Linear
@@ -21,8 +21,8 @@ from weald.model.model import Model
 Coefficients = TypeVar("Coefficients", Linear, LinearFolds)
 
 _KERNELS = (
-    *("search.best", "growing.grow_trees", "search.drawn", "boosting.add_rounds", "routing.route"),
-    *("bagging.draw_bag", "summaries.values", "criteria.squared_error"),
+    *("splitter.best", "grower.grow_trees", "splitter.drawn", "boosting_rounds.add_rounds", "routing.route"),
+    *("row_lists.draw_bag", "node_sums.values", "criteria.squared_error"),
 )
 
 
@@ -39,7 +39,7 @@ def _thread_pools() -> ThreadpoolController:
 
 def fit_auto(blank: Model, rows: Rows, latest: np.ndarray | None, time_limit: float | None) -> AutoFit:
     """Fill in a model that has only its schema, outputs and link."""
-    foresee(*_KERNELS, *["levels.order_levels"] * bool(rows.level_counts.any()))
+    foresee(*_KERNELS, *["level_order.order_levels"] * bool(rows.level_counts.any()))
     targets, centre, unit = _standardised(rows.targets)
     # The last bits of a threaded matrix product depend on the number of threads.
     with _thread_pools().limit(limits=1, user_api="blas"):

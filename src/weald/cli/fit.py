@@ -18,7 +18,7 @@ from weald.cli.targets import truth_of
 from weald.cli.training import Columns, Training, read_training
 from weald.insight.importance import permutation_importance
 from weald.insight.metrics import baseline_of
-from weald.kernels.native import foresee
+from weald.kernels import foresee
 from weald.model.model import Model
 from weald.tables.features import Features
 
@@ -69,7 +69,7 @@ def fit(
 
 def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
     """The estimator, with a record of its fit."""
-    foresee("permuting.shuffle", "bagging.draw_bag")  # For the importances.
+    foresee("permuting.shuffle", "row_lists.draw_bag")  # For the importances.
     held = None if holdout is None else holdout_rows(training, holdout, growth.seed)
     estimator = grow(training, growth, is_final=True)
     model = estimator.model_

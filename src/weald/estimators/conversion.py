@@ -15,9 +15,9 @@ from weald.estimators.parameters import CRITERION_ALIASES
 from weald.estimators.plain import PlainForest
 from weald.estimators.targets import default_names
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF, Outline, from_outline
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
+from weald.forest.tree_arrays import LEAF, TreeArrays, from_arrays
 from weald.model.model import Model
 from weald.model.outputs import Outputs
 from weald.tables.schema import Schema
@@ -88,7 +88,7 @@ def _convert(tree: Any, outputs: Outputs, keep_splits: bool) -> Tree:
             "The trees have different classes or outputs, as a warm_start on other labels leaves."
         )
     order = _preorder(tree.children_left, tree.children_right)
-    shape = Outline(
+    shape = TreeArrays(
         np.maximum(tree.feature[order], LEAF),
         widened_thresholds(tree.threshold[order]),
         tree.missing_go_to_left[order].astype(bool),
@@ -98,7 +98,7 @@ def _convert(tree: Any, outputs: Outputs, keep_splits: bool) -> Tree:
         tree.weighted_n_node_samples[order],
         np.maximum(tree.impurity[order], 0.0),
     )
-    return from_outline(shape, np.empty(0, np.int32), 0, keep_splits)
+    return from_arrays(shape, np.empty(0, np.int32), 0, keep_splits)
 
 
 def _preorder(lefts: np.ndarray, rights: np.ndarray) -> np.ndarray | slice:

@@ -7,10 +7,10 @@ import numpy as np
 from weald.forest.growth import grow_trees
 from weald.forest.ranks import rank_table
 from weald.forest.settings import Sampling, Settings, Targets
-from weald.forest.steps import steps_of
 from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
-from weald.kernels.native import foresee
+from weald.forest.workspace import grower_kernels
+from weald.kernels import foresee
 from weald.model.outputs import Link, Outputs
 from weald.progress import progress_bar
 from weald.tables.features import Features
@@ -39,7 +39,7 @@ class Job:
             not isinstance(self.features, list | np.ndarray),
             bool(self.schema.level_counts.any()),
         )
-        foresee(*steps_of(self.settings, self.targets, sparse, has_levels).values(), "routing.route")
+        foresee(*grower_kernels(self.settings, self.targets, sparse, has_levels).values(), "routing.route")
         table = rank_table(self.features, self.schema.level_counts, threads)
         with progress_bar("Growing trees", len(self.seeds), shown=show_progress) as advance:
             return grow_trees(table, self.targets, self.settings, self.sampling, self.seeds, threads, advance)

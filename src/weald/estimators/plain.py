@@ -20,9 +20,8 @@ from weald.estimators.targets import (
     with_class_weights,
 )
 from weald.estimators.warning import warn
-from weald.forest.forest import Forest
+from weald.forest.forest import Forest, summarise_trees, trimmed_mean
 from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
-from weald.forest.spread import summarise_trees, trimmed_mean
 from weald.forest.tree import Tree
 from weald.model.conformal import calibrate
 from weald.model.held_out import HeldOut

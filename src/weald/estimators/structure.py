@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from weald.forest.outline import LEAF, impurity_decreases
 from weald.forest.paths import depths_of, leaves_in_preorder, paths_in
+from weald.forest.tree_arrays import LEAF, impurity_decreases
 from weald.model.model import Model
 from weald.tables.features import column_of
 
@@ -30,7 +30,7 @@ class TreeStructure:
 
     def __init__(self, model: Model) -> None:
         self._model, self._forest = model, model.forests[0]
-        shape, outputs = self._forest.outline(0), model.outputs
+        shape, outputs = self._forest.tree_arrays(0), model.outputs
         is_split = shape.features != LEAF
         self.node_count = self.capacity = len(is_split)
         self.n_leaves, self.max_depth = int((~is_split).sum()), int(depths_of(shape.rights).max())
@@ -41,7 +41,7 @@ class TreeStructure:
         self.children_right = shape.rights
         self.feature = np.where(is_split, shape.features, _UNDEFINED)
         self.threshold = np.where(is_split, shape.thresholds, _UNDEFINED)
-        self.missing_go_to_left = shape.gaps_left.astype(np.uint8)
+        self.missing_go_to_left = shape.missing_left.astype(np.uint8)
         self.impurity, self.n_node_samples = shape.impurities, shape.counts
         self.weighted_n_node_samples = shape.weights
         self.value = self._padded(model.link(shape.values))

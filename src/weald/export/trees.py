@@ -13,8 +13,8 @@ import numpy as np
 
 from weald.export.builder import DOUBLE, INT64, Builder, Tensor
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF, Outline
 from weald.forest.tree import narrowed
+from weald.forest.tree_arrays import LEAF, TreeArrays
 
 _SPLIT_BYTES = 40  # At most, with the leaf that it adds.
 # Groups run one after another. These bound the memory for each row, and for loading the graph.
@@ -60,7 +60,7 @@ def _group_sum(features: Tensor, places: Tensor | None, forest: Forest, group: r
             n_features + np.arange(len(categorical) * len(group)).reshape(-1, len(group)).T
         )
 
-    shapes = [_with_a_split(forest.outline(index)) for index in group]
+    shapes = [_with_a_split(forest.tree_arrays(index)) for index in group]
     splits = _split_attributes(shapes, columns)
     leaves = [shape.values[shape.features == LEAF] for shape in shapes]
     owners, values = np.repeat(np.arange(len(group)), list(map(len, leaves))), np.concatenate(leaves)
@@ -75,15 +75,15 @@ def _group_sum(features: Tensor, places: Tensor | None, forest: Forest, group: r
     return distinct.take(ensemble(rows.astype(np.float64), owners).cast(INT64)).sum(axis=1)
 
 
-def _with_a_split(shape: Outline) -> Outline:
+def _with_a_split(shape: TreeArrays) -> TreeArrays:
     """A tree must start at a split, so a lone leaf goes on both sides of one."""
     if len(shape.features) > 1:
         return shape
-    thrice = Outline(*(np.repeat(field, 3, axis=0) for field in shape))
+    thrice = TreeArrays(*(np.repeat(field, 3, axis=0) for field in shape))
     return thrice._replace(features=np.array([0, LEAF, LEAF]), rights=np.array([2, LEAF, LEAF]))
 
 
-def _split_attributes(shapes: list[Outline], columns: np.ndarray) -> dict[str, np.ndarray]:
+def _split_attributes(shapes: list[TreeArrays], columns: np.ndarray) -> dict[str, np.ndarray]:
     """`columns` says where each tree finds each feature. ONNX numbers splits and leaves separately."""
 
     def joined(field: str) -> np.ndarray:
@@ -99,7 +99,7 @@ def _split_attributes(shapes: list[Outline], columns: np.ndarray) -> dict[str, n
     lists = {
         "tree_roots": numbers[roots],
         "nodes_featureids": columns[owners, features[splits]],
-        "nodes_missing_value_tracks_true": joined("gaps_left")[splits],
+        "nodes_missing_value_tracks_true": joined("missing_left")[splits],
         "nodes_truenodeids": numbers[lefts],
         "nodes_trueleafs": is_leaf[lefts],
         "nodes_falsenodeids": numbers[rights],

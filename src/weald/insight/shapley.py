@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import node_weights
 from weald.forest.threads import share_out, thread_count
 from weald.forest.tree import Tree
-from weald.kernels.layouts.shapley import Attribution, Step, Survey
-from weald.kernels.native import kernel
+from weald.forest.tree_arrays import node_weights
+from weald.kernels import kernel
+from weald.kernels.layouts.tree_jobs import Attribution, PathEdge, TreeExtent
 from weald.model.calibration import Logistic
 from weald.model.linear import cells_of
 from weald.model.model import Model
@@ -100,7 +100,7 @@ def _padded(count: int) -> int:
 def _prepare(forest: Forest, model: Model) -> _Prepared:
     if forest in _prepared:
         return _prepared[forest]
-    job = Survey(
+    job = TreeExtent(
         players=model.schema.sources.astype(np.int32),
         uses=np.zeros(model.schema.n_columns, np.int32),
         path=np.empty(max(len(tree.nodes) for tree in forest.trees), np.int32),
@@ -111,7 +111,7 @@ def _prepare(forest: Forest, model: Model) -> _Prepared:
         shares = weights[leaves, None] / weights[0]
         expected += np.sum(shares * tree.values_of(tree.nodes["number"][leaves]), axis=0) / len(forest.trees)
         job.set(nodes=tree.nodes)
-        kernel("shapley.survey")(job)
+        kernel("tree_shap.measure")(job)
         if job.get("depth"):
             trees.append(_Surveyed(tree, weights, job.get("depth"), _points_needed(job.get("most_players"))))
     return _prepared.setdefault(forest, _Prepared(trees, expected, tested_features(forest)))
@@ -161,7 +161,7 @@ class _Attributor:
             block=block,
             latest=np.zeros(len(self.columns), np.int32),
             factors=_aligned(2 * _padded(n_points)),
-            steps=np.empty(n_depths, Step.dtype),
+            steps=np.empty(n_depths, PathEdge.dtype),
             follows=_aligned(n_depths * block),
             inverses=_aligned(n_depths * _padded(n_points)),
             products=_aligned(n_depths * block * n_points),
@@ -175,7 +175,7 @@ class _Attributor:
             self._model,
             self._job,
             _padded(len(rows)),
-            kernel("shapley.attribute"),
+            kernel("tree_shap.attribute"),
         )
         cells = _aligned(rows.shape[1] * n_rows).reshape(-1, n_rows)
         cells[:, : len(rows)] = rows.T

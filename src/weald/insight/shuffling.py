@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.forest.tiles import Tile
-from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
-from weald.kernels.native import kernel
+from weald.kernels import kernel
+from weald.kernels.layouts.routing_jobs import MOST_TRIPS, SEATS, SHUFFLE_BLOCK, Shuffle
 from weald.model.linear import Linear
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
@@ -64,7 +64,7 @@ class Shuffler:
             changes=self._changes,
             bits=1 << np.arange(SEATS, dtype=np.int32),
             leaves=np.empty(capacity),
-            parted=np.zeros(min(capacity, BLOCK) * (self._n_groups + 1) * SEATS, np.int32),
+            parted=np.zeros(min(capacity, SHUFFLE_BLOCK) * (self._n_groups + 1) * SEATS, np.int32),
             **dict(zip(whole, np.zeros((len(whole), _LIST_LENGTH), np.int32), strict=True)),
             **dict(zip(fractional, np.zeros((len(fractional), _LIST_LENGTH)), strict=True)),
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF
+from weald.forest.tree_arrays import LEAF
 from weald.insight.conditions import cut_conditions, level_condition, printable
 from weald.model.model import Model
 from weald.tables.dates import ELAPSED
@@ -49,7 +49,7 @@ class TreeReader:
     def __init__(self, model: Model, index: int, digits: int = 15) -> None:
         self._forest, place = _locate(model, index)
         self._model, self._digits, self._tree = model, digits, self._forest.trees[place]
-        self.outline = self._forest.outline(place)
+        self.outline = self._forest.tree_arrays(place)
         self._ranked_levels = cache(self._rank_levels)
         # Among weighted forests a tree gives a term of a sum, which is no prediction by itself.
         self._predicts = model.weights == (1.0,) and model.intercept is None
@@ -112,13 +112,13 @@ class TreeReader:
         source = int(schema.sources[feature])
         column = schema.column(source)
         part = column.parts[feature - np.searchsorted(schema.sources, source)] if column.parts else ""
-        threshold, gaps_left = float(shape.thresholds[node.number]), bool(shape.gaps_left[node.number])
+        threshold, missing_left = float(shape.thresholds[node.number]), bool(shape.missing_left[node.number])
         name = printable(column.name if part == ELAPSED else node.feature)
         conditions = list(cut_conditions(name, column, part, threshold, self._digits))
         # Gaps follow the larger side unless the tree learned otherwise, so only that is worth saying.
-        if threshold != np.inf and gaps_left != (2 * int(shape.counts[node.number + 1]) > node.rows):
-            conditions[not gaps_left] += " (or missing)"
-        node = node._replace(threshold=threshold, missing_goes_left=gaps_left)
+        if threshold != np.inf and missing_left != (2 * int(shape.counts[node.number + 1]) > node.rows):
+            conditions[not missing_left] += " (or missing)"
+        node = node._replace(threshold=threshold, missing_goes_left=missing_left)
         return node, [(condition, spans) for condition in conditions]
 
     def _read_levels(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[_Side]]:

@@ -9,14 +9,14 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
-from weald.kernels.layouts.trees import Node
+from weald.kernels.layouts.nodes import TreeNode
 from weald.model.archive import Writer
 from weald.model.level_packing import LevelTables
 from weald.model.packing import Entry, pack_array
 
 _BATCH_BYTES = 2**22
 _TREE_BYTES = 1024  # A tree's Python objects.
-_NODE_BYTES = Node.dtype.itemsize
+_NODE_BYTES = TreeNode.dtype.itemsize
 _STATISTICS = ("counts", "weights", "impurities")
 
 
@@ -44,7 +44,7 @@ def _batches(trees: list[Tree]) -> Iterator[list[Tree]]:
 
 def _arrays_of(trees: list[Tree], tables: LevelTables, writer: Writer) -> dict[str, np.ndarray]:
     # Joining structs as bytes is many times faster than field by field.
-    nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(Node.dtype)
+    nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(TreeNode.dtype)
     writer.spend(len(trees) * _TREE_BYTES + nodes.nbytes)
     sizes = np.array([len(tree.nodes) for tree in trees])
     splits, leaves = np.flatnonzero(nodes["test"] != 0), np.flatnonzero(nodes["test"] == 0)
@@ -142,7 +142,7 @@ def _read_nodes(batch: Entry, n_splits: np.ndarray, leaf_numbers: np.ndarray, n_
     steps = batch["steps"].indices(2**31, len(splits)).astype(np.intp, copy=False)
     batch.require(_form_trees(splits, splits + steps, n_splits), "has nodes that do not form trees")
 
-    nodes = np.empty(total, Node.dtype)
+    nodes = np.empty(total, TreeNode.dtype)
     lefts = np.arange(total) - np.repeat(roots, sizes)
     lefts[splits] += steps
     nodes["test"], nodes["left"] = tests, lefts
