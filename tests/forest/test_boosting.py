@@ -10,6 +10,7 @@ from weald.forest.boosting import BoostingChain, Style
 from weald.forest.forest import Forest
 from weald.forest.ranks import rank_table
 from weald.forest.settings import Targets
+from weald.kernels.layouts.nodes import is_leaf
 
 STYLE = Style("test", depth=4, rate=0.3, damping=2.0, feature_share=1.0)
 SEED, ALL = np.array([5]), slice(None)
@@ -51,7 +52,7 @@ def test_each_leaf_takes_a_damped_newton_step(seed, n_classes, sparse):
             estimates = softmax(scores, axis=1) if n_classes > 2 else expit(scores)
         hessians = estimates * (1 - estimates) if n_classes else np.ones_like(scores)
         expected, covers = np.empty_like(scores), []
-        for leaf in np.flatnonzero(tree.nodes["test"] == 0):
+        for leaf in np.flatnonzero(is_leaf(tree.nodes["test"])):
             inside = weights * (leaves == leaf)
             step = inside @ (truth - estimates) / (inside @ hessians + (0.5 if n_classes else 2.0))
             expected[leaves == leaf] = 0.3 * (step.clip(-4, 4) if n_classes else step)

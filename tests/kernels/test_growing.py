@@ -7,6 +7,7 @@ from twins import Problem, check_statistics, mixed_columns, targets_for
 
 from weald.forest.settings import Sampling, Settings
 from weald.forest.tree_arrays import LEAF
+from weald.kernels.layouts.nodes import feature_of
 
 
 @pytest.mark.parametrize("max_leaves", [2, 3, 17, 64, 1000])
@@ -48,7 +49,7 @@ def test_nodes_draw_columns_evenly():
     forest = Problem(random.random((20, 5)), random.random(20), Settings(max_features=1, max_depth=1)).grow(
         1000
     )
-    roots = np.bincount([(tree.nodes["test"][0] >> 1) - 1 for tree in forest.trees], minlength=5)
+    roots = np.bincount([feature_of(tree.nodes["test"][0]) for tree in forest.trees], minlength=5)
     assert abs(roots - 200).max() < 50
 
 

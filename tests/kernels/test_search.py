@@ -1,5 +1,7 @@
 """Best cuts, against a splitter that tries every one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from twins import (
@@ -62,9 +64,12 @@ def test_a_node_with_more_values_than_a_histogram_holds_has_the_best_split(crite
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_leftovers_in_scratch_memory_change_nothing(criterion, monkeypatch):
+    def filled(byte, size, zeroed):
+        return np.full(size, 0 if zeroed else byte, np.uint8)
+
     problem, forests = random_problem(3, criterion, 200, "fractional", max_bins=16), []
     for byte in 0, 0x7F, 0xFF:
-        monkeypatch.setattr("weald.forest.memory._aligned", lambda size, byte=byte: np.full(size, byte, "u1"))
+        monkeypatch.setattr("weald.jit.structs.aligned_bytes", partial(filled, byte))
         forests.append(problem.grow().predict(problem.X).tobytes())
     assert len(set(forests)) == 1
 

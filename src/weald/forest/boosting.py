@@ -2,17 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from weald.forest.growth import copy_trees
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
-from weald.forest.tree import Tree, narrowed
+from weald.forest.tree import Tree, level_offsets
 from weald.forest.workspace import GrowthPlan
 from weald.kernels import kernel
-from weald.kernels.layouts.grower_state import CLASS_LANES, MEAN_DRAWN_WEIGHT, PADDING, BoostingJob
+from weald.kernels.layouts.grower_state import (
+    CLASS_LANES,
+    LOGISTIC_LOSS,
+    MEAN_DRAWN_WEIGHT,
+    SOFTMAX_LOSS,
+    SQUARED_LOSS,
+    BoostingJob,
+)
 
 _DRAWN_SHARE = 0.4
 _FEWEST_DRAWS = 200
@@ -27,7 +34,7 @@ class Style(NamedTuple):
     name: str
     depth: int
     rate: float
-    damping: float  # In rows of the greatest curvature, added to each leaf at a step of zero.
+    damping: float  # Added to each leaf's Hessian, as so many rows of the greatest Hessian would be.
     feature_share: float
     random_cuts: bool = False
 
@@ -68,49 +75,38 @@ class BoostingChain:
         random, are_classes = np.random.default_rng(seed), bool(self.targets.n_classes)
         plan, weights = _plan(table, style), self.targets.weights
         assert weights is not None
-        grower, results, most_leaves = plan.new_grower(), plan.new_results(count), count * plan.most_leaves
-        grower.set(stop=stop, **results)
-        leaves: dict[str, np.ndarray] = {
-            "steps": np.empty((most_leaves, width)),
-            "counts": np.empty(most_leaves, np.int32),
-            "covers": np.empty(most_leaves),
-        }
+        grower, results, n_rows = plan.new_grower(), plan.new_results(count), table.n_rows
+        grower.set(stop=stop)
+        grower.output.set(**results)
+        results["values"] = np.empty((count * plan.most_leaves, width))
         job = BoostingJob(
             grower=grower,
             grow=kernel("grower.grow_trees"),
             seeds=random.bit_generator.random_raw(count),
-            are_classes=are_classes,
+            loss=(LOGISTIC_LOSS if width == 1 else SOFTMAX_LOSS) if are_classes else SQUARED_LOSS,
             width=width,
             stride=stride,
             rate=style.rate,
-            damping=style.damping / (4 if are_classes else 1),
+            damping=style.damping / (4 if are_classes else 1),  # The log loss's Hessian is at most 1/4.
             longest_step=_LONGEST_STEP if are_classes else np.inf,
             draws=max(_DRAWN_SHARE * np.count_nonzero(weights), _FEWEST_DRAWS),
             columns=table.columns,
-            first_levels=_first_levels(table.level_counts),
+            level_offsets=level_offsets(table.level_counts).astype(np.int32),
+            values=results["values"],
             truth=np.ascontiguousarray(self.targets.values[0], np.float64),
             weights=weights,
             estimates=self.estimates.copy(),
-            slopes=np.empty(table.n_rows),
-            curvatures=np.empty(table.n_rows),
             mixtures=random.normal(size=(count, stride)),
-            **{name: np.empty(table.n_rows + PADDING, np.int32) for name in ("rows", "spare_rows", "ranks")},
-            ranges=np.empty(4 * plan.most_leaves, np.int32),
-            column_ranks=np.zeros(table.n_rows * table.sparse, np.int32),
-            sums=np.zeros(3 * stride),
-            **leaves,
+            column_ranks=np.zeros(n_rows if table.sparse else 0, np.int32),
         )
+        by_row = ("gradients", "hessians", "drawn_rows", "chances", "rows", "right_rows", "ranks")
+        job.reserve({"ranges": 2 * plan.most_nodes, "latest": 1, **dict.fromkeys(by_row, n_rows)})
+        job.reserve(dict.fromkeys(("leaf_gradients", "leaf_hessians", "leaf_factors"), stride), zeroed=True)
         kernel("boosting_rounds.add_rounds")(job)
         if stop[0]:
             return self
-        return replace(
-            self, estimates=job.get("estimates"), trees=(*self.trees, *_trees_of(results, **leaves))
-        )
-
-
-def _first_levels(level_counts: np.ndarray) -> np.ndarray:
-    lengths = level_counts + (level_counts > 0)
-    return np.where(lengths, lengths.cumsum() - lengths, -1).astype(np.int32)
+        trees = copy_trees(results, np.zeros(count, np.uint64))  # No seed can redraw a round's rows.
+        return replace(self, estimates=job.get("estimates"), trees=(*self.trees, *trees))
 
 
 def _plan(table: RankedTable, style: Style) -> GrowthPlan:
@@ -125,25 +121,3 @@ def _plan(table: RankedTable, style: Style) -> GrowthPlan:
     # Each round overwrites these. The weights are a bound on what their mean will be.
     targets = Targets(np.ones((1, table.n_rows)), weights=np.full(table.n_rows, 3.0 * MEAN_DRAWN_WEIGHT + 1))
     return GrowthPlan(table, targets, settings, Sampling(table.n_rows), 1)
-
-
-def _trees_of(
-    results: dict[str, np.ndarray], steps: np.ndarray, counts: np.ndarray, covers: np.ndarray
-) -> list[Tree]:
-    """The shapes that the grower left, with the rounds' own leaves."""
-    sizes = results["sizes"][:, 0]
-    n_leaves = (sizes + 1) // 2
-    node_ends, leaf_ends = sizes.cumsum(), n_leaves.cumsum()
-    nodes, steps = results["nodes"][: node_ends[-1]].copy(), steps[: leaf_ends[-1]]
-    places = np.arange(len(steps)) - np.repeat(leaf_ends - n_leaves, n_leaves)
-    nodes["number"][nodes["test"] == 0] = steps[:, 0] if steps.shape[1] == 1 else places
-    values = steps[: len(steps) * (steps.shape[1] > 1)].copy()
-    counts, covers = narrowed(counts[: len(steps)]), narrowed(covers[: len(steps)])
-    impurities, numbers = np.zeros(len(steps), np.uint8), np.empty(0)
-    trees = []
-    ends = zip(pairwise([0, *node_ends.tolist()]), pairwise([0, *leaf_ends.tolist()]), strict=True)
-    for ranks, (node_range, leaf_range) in zip(results["level_ranks"], ends, strict=True):
-        own = slice(*leaf_range)
-        statistics = counts[own], covers[own], impurities[own]
-        trees.append(Tree(nodes[slice(*node_range)], values[own], ranks, *statistics, numbers, 0))
-    return trees

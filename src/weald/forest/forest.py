@@ -9,8 +9,8 @@ import numpy as np
 
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import InPlaceTile, Tile, rows_per_tile
-from weald.forest.tree import Tree
+from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
+from weald.forest.tree import Tree, level_offsets
 from weald.forest.tree_arrays import TreeArrays, impurity_decreases, to_arrays
 from weald.jit.structs import address_of
 from weald.kernels import kernel
@@ -20,7 +20,7 @@ from weald.tables.features import Features, compressed, shape_of, take_rows
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
 _FEW_ROWS = 12
-_PADDING = 48  # Lanes go a little past the end of a list.
+_BLOCK_VOTES = 2**20  # Trees' predictions that are held at once.
 
 
 class Forest:
@@ -29,12 +29,8 @@ class Forest:
     def __init__(
         self, trees: Sequence[Tree], level_counts: np.ndarray, criterion: str, n_outputs: int = 1
     ) -> None:
-        self.trees, self.level_counts, self.criterion, self.n_outputs = (
-            list(trees),
-            level_counts,
-            criterion,
-            n_outputs,
-        )
+        self.trees, self.level_counts = list(trees), level_counts
+        self.criterion, self.n_outputs = criterion, n_outputs
         self.width = self.trees[0].values.shape[1]
         self._per_thread = threading.local()
 
@@ -47,7 +43,7 @@ class Forest:
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """The mean leaf value of each row: (rows, width)."""
         n_rows = shape_of(features)[0]
-        if n_rows <= _FEW_ROWS and isinstance(features, np.ndarray | list):
+        if n_rows <= _FEW_ROWS and not is_sparse(features):
             return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
         means, route = np.empty((n_rows, self.width)), kernel("routing.route")
 
@@ -80,9 +76,8 @@ class Forest:
             for index in indices:
                 bags[index] = np.packbits(draw_bag(bag, self.trees[index].seed) != 0, bitorder="little")
 
-        share_out(
-            draw, range(len(self.trees)), thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
-        )
+        threads = thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
+        share_out(draw, range(len(self.trees)), threads)
         return bags
 
     def leaves(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
@@ -116,10 +111,9 @@ class Forest:
         return total / (total.sum() or 1.0)
 
     def new_walk(self) -> Walk:
-        names = ("rows", "at", "tests", "offsets", "arrived_rows", "arrived_at")
-        lists: dict[str, np.ndarray] = {name: np.empty(BLOCK + _PADDING, np.int32) for name in names}
-        lists["numbers"], lists["arrived_numbers"] = np.empty((2, BLOCK + _PADDING))
-        return Walk(trees=self._views, level_tables=self.level_tables, width=self.width, **lists)
+        walk = Walk(trees=self._views, level_tables=self.level_tables, width=self.width)
+        walk.descent.make_room(BLOCK)
+        return walk
 
     def visit_tiles(
         self,
@@ -141,7 +135,7 @@ class Forest:
         in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
         tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
         tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
-        most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
+        most = max(rows_per_tile(features, tile_bytes), BLOCK if in_place else 0)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
 
@@ -157,8 +151,7 @@ class Forest:
         """The categorical features, and where each one's table starts in a tree's `level_ranks`."""
         tables = np.empty(np.count_nonzero(self.level_counts), LevelTable.dtype)
         tables["feature"] = np.flatnonzero(self.level_counts)
-        lengths = self.level_counts[tables["feature"]] + 1
-        tables["first"] = lengths.cumsum() - lengths
+        tables["first"] = level_offsets(self.level_counts)[tables["feature"]]
         return tables
 
     @cached_property
@@ -179,22 +172,19 @@ class Forest:
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
     def _predict_few(self, rows: np.ndarray) -> np.ndarray:
-        """Setting up a walk takes longer than a few rows' journey, so each thread keeps one."""
+        """Setting up a walk takes longer than routing a few rows, so each thread keeps one."""
         if not hasattr(self._per_thread, "kept"):
             cells, means = np.empty((_FEW_ROWS, len(self.level_counts))), np.empty((_FEW_ROWS, self.width))
-            firsts = np.full(len(self.level_counts) if len(self.level_tables) else 0, -1, np.int32)
-            firsts[self.level_tables["feature"]] = self.level_tables["first"]
             walk = self.new_walk()
-            walk.set(tile=cells, row_step=cells.shape[1], sums=means, level_firsts=firsts)
+            walk.set(tile=cells, row_step=cells.shape[1], sums=means)
+            if len(self.level_tables):
+                walk.set(level_offsets=level_offsets(self.level_counts).astype(np.int32))
             self._per_thread.kept = kernel("routing.average_few"), walk, cells, means
         average, walk, cells, means = self._per_thread.kept
         cells[: len(rows)] = rows
         walk.set(n_rows=len(rows))
         average(walk)
         return means[: len(rows)].copy()
-
-
-_BLOCK_VOTES = 2**20
 
 
 def summarise_trees(

@@ -5,19 +5,36 @@ from functools import partial
 
 import numpy as np
 
-from weald.forest.memory import Slabs
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.threads import share_out
 from weald.forest.tree import Tree, narrowed
 from weald.forest.tree_arrays import pruned
 from weald.forest.workspace import GrowthPlan
+from weald.jit.structs import LINE_BYTES, aligned_bytes
 from weald.kernels import kernel
 
 Progress = Callable[[int], None]  # Told how many more trees are done.
 
 _QUICK_CELLS = 20_000  # Up to here, Ctrl-C may as well wait for the end of a batch.
+_LARGEST_SLAB = 2**24
 _BATCH_ROWS = 40_000  # Small trees are grown several to a call, so that threads seldom wait for the GIL.
+
+
+class _Slabs:
+    """Keeps copies of arrays side by side, because large allocations get huge pages and fault less."""
+
+    def __init__(self) -> None:
+        self._free = np.empty(0, np.uint8)
+
+    def copy(self, array: np.ndarray, more_to_come: int) -> np.ndarray:
+        """A copy of a contiguous array, in a slab with room for about so many more like it."""
+        source = array.reshape(-1).view(np.uint8)  # Bytes copy many times faster than structs.
+        if len(source) > len(self._free):
+            self._free = aligned_bytes(len(source) * (1 + min(more_to_come, _LARGEST_SLAB // len(source))))
+        copy, self._free = self._free[: len(source)], self._free[len(source) + -len(source) % LINE_BYTES :]
+        copy[:] = source
+        return copy.view(array.dtype).reshape(array.shape)
 
 
 def grow_trees(
@@ -40,20 +57,19 @@ def grow_trees(
     batches: dict[int, list[Tree]] = {}
 
     def grow_batches(firsts: Iterator[int]) -> None:
-        grower, results, slabs = plan.new_grower(), plan.new_results(per_batch), Slabs()
+        grower, results, slabs = plan.new_grower(), plan.new_results(per_batch), _Slabs()
         for first in firsts:
             used = np.array(seeds[first : first + per_batch], np.uint64)
-            grower.set(seeds=used, stop=stop, **results)
+            grower.set(seeds=used, stop=stop)
+            grower.output.set(**results)
             kernel("grower.grow_trees")(grower)
             if stop[0]:
                 return
             keep = partial(slabs.copy, more_to_come=(len(seeds) - first - 1) // (per_batch * threads))
-            trees = _copy_out(results, used, keep)
+            trees = copy_trees(results, used, keep)
             if settings.ccp_alpha:
-                trees = [
-                    pruned(tree, settings.criterion, len(targets.values), settings.ccp_alpha)
-                    for tree in trees
-                ]
+                n_outputs = len(targets.values)
+                trees = [pruned(tree, settings.criterion, n_outputs, settings.ccp_alpha) for tree in trees]
             batches[first] = trees
             if progress:
                 progress(len(trees))
@@ -66,9 +82,8 @@ def grow_trees(
     return [tree for first in firsts for tree in batches[first]]
 
 
-def _copy_out(
-    results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]
-) -> list[Tree]:
+def copy_trees(results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable = np.copy) -> list[Tree]:
+    """The trees in a grower's output, one for each seed. `keep` copies the nodes."""
     ends = results["sizes"][: len(seeds)].cumsum(axis=0).tolist()
     n_nodes, n_records, n_rows = ends[-1]
     nodes, values = keep(results["nodes"][:n_nodes]), results["values"][:n_rows].copy()

@@ -35,18 +35,10 @@ class LeafRows:
         found, n_words = np.empty((shape_of(features)[0], len(shares))), (len(self.targets) >> WORD_SHIFT) + 1
 
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
-            job = QuantilePooling(
-                **grouped,
-                targets=self.targets,
-                weights=self.weights,
-                shares=shares[order],
-                firsts=np.empty(len(self.leaves), np.int64),
-                counts=np.empty(len(self.leaves), np.int64),
-                leaf_weights=np.empty(len(self.leaves)),
-                votes=np.zeros(len(self.targets)),
-                voted=np.zeros(n_words, np.int64),
-                voted_words=np.zeros((n_words >> WORD_SHIFT) + 1, np.int64),
-            )
+            job = QuantilePooling(**grouped, targets=self.targets, weights=self.weights, shares=shares[order])
+            job.reserve(dict.fromkeys(("firsts", "counts", "leaf_weights"), len(self.leaves)))
+            job.reserve({"votes": len(self.targets), "voted": n_words}, zeroed=True)
+            job.set(voted_words=np.zeros((n_words >> WORD_SHIFT) + 1, np.int64))
             for rows, leaves in _leaves_of_tiles(walk, tiles):
                 job.set(leaves=leaves, found=found[rows])
                 kernel("quantiles.pool")(job)
@@ -70,12 +62,8 @@ class LeafRows:
                     kernel("quantiles.group_rows")(job)
 
             share_out(group, range(len(self.leaves)), thread_count(n_jobs))
-            self.__dict__["_by_leaf"] = {
-                "roots": bounds[:-1],
-                "starts": starts,
-                "totals": totals,
-                "members": members,
-            }
+            grouped = {"roots": bounds[:-1], "starts": starts, "totals": totals, "members": members}
+            self.__dict__["_by_leaf"] = grouped
         return self.__dict__["_by_leaf"]
 
 

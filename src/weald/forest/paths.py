@@ -3,14 +3,14 @@
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.tree_arrays import LEAF, places_in, preorder
+from weald.forest.tree_arrays import LEAF, places_in, preorder, right_children
 from weald.kernels import kernel
 from weald.kernels.layouts.tree_jobs import DecisionPaths
 from weald.tables.features import Features
 
 
 def parents_of(rights: np.ndarray) -> np.ndarray:
-    """Each node's parent, from an outline's right children. The root is its own."""
+    """Each node's parent, from the `rights` of `TreeArrays`. The root is its own."""
     parents, splits = np.zeros(len(rights), np.intp), np.flatnonzero(rights != LEAF)
     parents[splits + 1] = parents[rights[splits]] = splits
     return parents
@@ -19,13 +19,6 @@ def parents_of(rights: np.ndarray) -> np.ndarray:
 def depths_of(rights: np.ndarray) -> np.ndarray:
     """Each node's distance from the root."""
     return _depths(parents_of(rights))
-
-
-def _parents_in(nodes: np.ndarray) -> np.ndarray:
-    """The same as `parents_of`, without the cost of an outline's statistics."""
-    order = preorder(nodes)
-    is_split = nodes["test"][order] != 0
-    return parents_of(np.where(is_split, places_in(order)[nodes["left"][order] + is_split], LEAF))
 
 
 def _depths(parents: np.ndarray) -> np.ndarray:
@@ -54,7 +47,7 @@ def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np
     if firsts[-1] >= 2**31:
         raise ValueError(f"The trees have {firsts[-1]:,} nodes, too many to list together. Ask each tree.")
     leaves = leaves_in_preorder(forest, features, n_jobs).T
-    parents = [_parents_in(tree.nodes) for tree in forest.trees]
+    parents = [parents_of(right_children(tree.nodes, preorder(tree.nodes))) for tree in forest.trees]
     depths = list(map(_depths, parents))
     bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
     passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()

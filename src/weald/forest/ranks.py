@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from weald.forest.threads import share_out
+from weald.forest.tiles import is_sparse
 from weald.jit.structs import address_of
 from weald.kernels import kernel, prepare
 from weald.kernels.layouts.grower_state import RankColumn
@@ -50,9 +51,8 @@ class RankedTable:
 
     def store_values(self, indices: np.ndarray, job: Ranking) -> None:
         counts = job.get("n_values")
-        self.point(
-            indices, "values", job.get("values")[: counts.sum()].copy(), counts.cumsum() - counts, counts
-        )
+        values = job.get("values")[: counts.sum()].copy()
+        self.point(indices, "values", values, counts.cumsum() - counts, counts)
         self.columns["has_missing"][indices] = job.get("has_missing")
 
 
@@ -60,7 +60,7 @@ def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> Ra
     prepare(_KERNELS, threads)
     n_rows, n_features = shape_of(features)
     table = RankedTable(n_rows, level_counts, np.zeros(n_features, RankColumn.dtype))
-    if not isinstance(features, list | np.ndarray):
+    if is_sparse(features):
         _rank_sparse(table, compressed(features, "csc"))
         return table
 
@@ -131,15 +131,9 @@ def _hash(table: RankedTable, features: Features, indices: np.ndarray) -> np.nda
         shifts = (job.get("n_values") > 256).astype(np.int64)
         lengths = n_rows << shifts
         ranks = np.empty(lengths.sum() + SPARE_BYTES, np.uint8)
-        kernel("ranking.look_up_ranks")(
-            RankLookup(
-                numbering=numbering,
-                columns=few,
-                ranks_of_places=job.get("ranks"),
-                size_shifts=shifts,
-                ranks=ranks,
-            )
-        )
+        lookup = RankLookup(numbering=numbering, columns=few, ranks_of_places=job.get("ranks"))
+        lookup.set(size_shifts=shifts, ranks=ranks)
+        kernel("ranking.look_up_ranks")(lookup)
         table.point(indices[few], "ranks", ranks, lengths.cumsum() - lengths, lengths + SPARE_BYTES)
         table.columns["size_shift"][indices[few]] = shifts
         table.store_values(indices[few], job)
@@ -167,7 +161,7 @@ def _rank(numbers: np.ndarray) -> Ranking:
         row_mask=(1 << n_rows.bit_length()) - 1,
         ranks=np.empty(numbers.shape, np.int32),
         spare=values.view(np.int64),
-        digit_counts=np.empty(by_radix << DIGIT_BITS, np.int32),
+        digit_counts=np.empty(1 << DIGIT_BITS if by_radix else 0, np.int32),
         values=values,
         n_values=np.empty(n_columns, np.int64),
         has_missing=np.empty(n_columns, np.uint8),

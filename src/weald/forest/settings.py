@@ -69,9 +69,9 @@ class Sampling:
 
     @cached_property
     def _cumulative(self) -> np.ndarray:
-        return (
-            np.empty(0) if self.chances is None else np.append(0.0, np.cumsum(self.chances, dtype=np.float64))
-        )
+        if self.chances is None:
+            return np.empty(0)
+        return np.append(0.0, np.cumsum(self.chances, dtype=np.float64))
 
     @cached_property
     def most_rows(self) -> int:
@@ -81,17 +81,11 @@ class Sampling:
 
     def new_bag(self) -> Bag:
         n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
-        bag = Bag(
-            n_units=n_units,
-            draws=self.draws,
-            replace=self.replace,
-            cumulative=self._cumulative,
-            counts=np.empty(self.n_rows, np.int32),
-        )
+        bag = Bag(n_units=n_units, draws=self.draws, replace=self.replace, cumulative=self._cumulative)
+        bag.set(counts=np.empty(self.n_rows, np.int32))
         if self.groups is not None:
-            bag.set(
-                groups=np.ascontiguousarray(self.groups, np.int32), unit_counts=np.empty(n_units, np.int32)
-            )
+            bag.set(groups=np.ascontiguousarray(self.groups, np.int32))
+            bag.reserve({"unit_counts": n_units})
         return bag
 
 

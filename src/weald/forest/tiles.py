@@ -12,9 +12,13 @@ _MOST_CELLS = 2**31 - 1  # Kernels find a cell by a 32-bit offset.
 _SPANS = {np.dtype(np.float32): "singles", np.dtype(np.float64): "tile"}
 
 
+def is_sparse(features: Features) -> bool:
+    return not isinstance(features, list | np.ndarray)
+
+
 def rows_per_tile(features: Features, tile_bytes: int) -> int:
     n_features = shape_of(features)[1]
-    if isinstance(features, list | np.ndarray):
+    if not is_sparse(features):
         return max(tile_bytes // (8 * n_features), 32)
     return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
 

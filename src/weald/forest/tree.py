@@ -25,6 +25,15 @@ class Tree(NamedTuple):
         return self.values[numbers.astype(np.intp)] if len(self.values) else numbers[..., None]
 
 
+def level_offsets(level_counts: np.ndarray) -> np.ndarray:
+    """Where each feature's table starts in a tree's `level_ranks`, or -1 if the feature is numeric.
+
+    A table has an entry for each level, and a last one for unseen levels.
+    """
+    lengths = np.where(level_counts, level_counts + 1, 0)
+    return np.where(level_counts, lengths.cumsum() - lengths, -1)
+
+
 def narrowed(numbers: np.ndarray) -> np.ndarray:
     """A copy of numbers that are not negative, as small whole numbers if that loses nothing."""
     highest = numbers.max(initial=0)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald.jit.lowering import I32, I64, call_llvm, item_pointer, primitive
+from weald.jit.lowering import I32, I64, call_llvm, primitive, typed_pointer
 
 LANES = 8
 WIDE = 16  # 32-bit integers are half the size of doubles, so twice as many fit.
@@ -33,12 +33,7 @@ class LanesType(types.Type):
 
 
 register_model(LanesType)(lambda manager, type_: models.PrimitiveModel(manager, type_, type_.vector))
-FLOATS, INTS, MASK, PAIR = (
-    LanesType(types.float64),
-    LanesType(types.int32),
-    LanesType(types.boolean),
-    LanesType(types.float64, 2),
-)
+FLOATS, INTS, PAIR = LanesType(types.float64), LanesType(types.int32), LanesType(types.float64, 2)
 
 
 def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -84,17 +79,9 @@ def _define_operator(function: Any, instruction: str, compares: bool = False) ->
         lower_builtin(function, *operands)(emit)
 
 
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "truediv": "div",
-    "and": "and_",
-    "or": "or_",
-    "xor": "xor",
-    "rshift": "ashr",
-}
-for _name, _instruction in _ARITHMETIC.items():
+_ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}
+_BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "rshift": "ashr"}
+for _name, _instruction in (_ARITHMETIC | _BITWISE).items():
     _define_operator(getattr(operator, f"__{_name}__"), _instruction)
     _define_operator(getattr(operator, f"__i{_name}__"), _instruction)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
@@ -104,28 +91,18 @@ lower_builtin(operator.invert, LanesType)(lambda context, builder, signature, ma
 
 
 def vector_pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
-    pointer = item_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.count)
-    return builder.bitcast(pointer, lanes.vector.as_pointer())
+    return typed_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.vector, lanes.count)
 
 
-def _loader(span: Any, count: int) -> Any:
-    lanes = LanesType(from_dtype(np.dtype(span.item)), count)
-    return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
+def _loader(count: int) -> Any:
+    def typer(_: Any, span: Any, index: Any) -> Any:
+        lanes = LanesType(from_dtype(np.dtype(span.item)), count)
+        return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
+
+    return primitive(typer)
 
 
-@primitive
-def load(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, LANES)
-
-
-@primitive
-def load_wide(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, WIDE)
-
-
-@primitive
-def load_pair(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, 2)
+load, load_wide, load_pair = _loader(LANES), _loader(WIDE), _loader(2)
 
 
 @primitive
@@ -135,13 +112,8 @@ def store(_: Any, span: Any, index: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _broadcast(context, builder, arguments[2], values, lanes)
         builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
-        return context.get_dummy_value()
 
     return types.none(span, types.int64, values), emit
-
-
-def bits_set(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
 
 
 @primitive
@@ -152,9 +124,8 @@ def splat(_: Any, scalar: Any) -> Any:
 @primitive
 def counting_from(_: Any, first: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(
-            _broadcast(context, builder, arguments[0], first, INTS), INTS.vector(list(range(LANES)))
-        )
+        firsts = _broadcast(context, builder, arguments[0], first, INTS)
+        return builder.add(firsts, INTS.vector(list(range(LANES))))
 
     return INTS(first), emit
 
@@ -169,7 +140,7 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     return _lanes_for(yes, no)(mask, yes, no), emit
 
 
-def _choose(builder: Any, order: str, first: Any, second: Any) -> Any:
+def extreme_of(builder: Any, order: str, first: Any, second: Any) -> Any:
     compare = builder.icmp_signed if first.type.element == I32 else builder.fcmp_ordered
     return builder.select(compare(order, first, second), first, second)
 
@@ -177,7 +148,7 @@ def _choose(builder: Any, order: str, first: Any, second: Any) -> Any:
 def _lanewise(order: str) -> Any:
     def typer(_: Any, kept: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _choose(
+            return extreme_of(
                 builder, order, *reversed(_broadcast_all(context, builder, signature.args, arguments))
             )
 
@@ -213,104 +184,3 @@ def split_exponent(_: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
     return types.UniTuple(FLOATS, 2)(FLOATS), emit
-
-
-@primitive
-def twice_each(_: Any, lanes: Any) -> Any:
-    """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line keys up with pairs of numbers."""
-    picks = [at // 2 for at in range(WIDE)]
-    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: shuffle(b, x[0], x[0], picks)
-
-
-@primitive
-def fold_pairs(_: Any, lanes: Any) -> Any:
-    """The sum of the even lanes, and of the odd ones."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pair = _fold(builder, arguments[0], 2, builder.fadd)
-        sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, sums)
-
-    return types.UniTuple(types.float64, 2)(lanes), emit
-
-
-@primitive
-def lane(_: Any, lanes: Any, index: Any) -> Any:
-    return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
-
-
-@primitive
-def count_true(_: Any, mask: Any) -> Any:
-    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, bits_set(b, x[0]))
-
-
-def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
-    """Combine the halves until `count` lanes are left: one fixed order on every processor."""
-    while values.type.count > count:
-        half = values.type.count // 2
-        values = combine(*(shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
-    return values
-
-
-def _reduction(lanes: LanesType, combine: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        folded = _fold(builder, arguments[0], 1, lambda low, high: combine(builder, low, high))
-        return context.cast(builder, builder.extract_element(folded, I32(0)), lanes.element, result)
-
-    result = types.int64 if lanes.element == types.int32 else types.float64
-    return result(lanes), emit
-
-
-def _extreme(lanes: LanesType, order: str) -> Any:
-    return _reduction(lanes, lambda builder, low, high: _choose(builder, order, low, high))
-
-
-@primitive
-def total(_: Any, lanes: Any) -> Any:
-    return _reduction(lanes, lambda builder, low, high: builder.fadd(low, high))
-
-
-@primitive
-def largest(_: Any, lanes: Any) -> Any:
-    return _extreme(lanes, ">")
-
-
-@primitive
-def smallest(_: Any, lanes: Any) -> Any:
-    return _extreme(lanes, "<")
-
-
-@primitive
-def total_before(_: Any, lanes: Any) -> Any:
-    """In each lane, the sum of the lanes before it."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
-        for step in (1, 2, 4):
-            earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
-            values = builder.fadd(values, earlier)
-        return values
-
-    return FLOATS(FLOATS), emit
-
-
-def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves = [
-            shuffle(builder, arguments[0], arguments[1], half) for half in (picks[:LANES], picks[LANES:])
-        ]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(lanes, 2)(lanes, lanes), emit
-
-
-@primitive
-def interleave(_: Any, firsts: Any, seconds: Any) -> Any:
-    """(a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors."""
-    return _two_shuffles(firsts, [at + side for at in range(LANES) for side in (0, LANES)])
-
-
-@primitive
-def separate(_: Any, front: Any, back: Any) -> Any:
-    """The reverse of `interleave`."""
-    return _two_shuffles(front, [at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])

@@ -6,18 +6,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import config, from_dtype, njit, types
+from numba import config, extending, from_dtype, njit, types
 from numba.core import cgutils
 from numba.core.typing import templates
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from weald.jit.structs import Struct, StructField
 
@@ -40,7 +32,7 @@ def inlined(function: Function) -> Function:
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     """A function written in LLVM IR: `typer` returns its signature and the code that emits it."""
-    return intrinsic(typer)
+    return extending.intrinsic(typer)
 
 
 class StructType(types.Type):
@@ -95,16 +87,19 @@ class _FieldTyping(templates.AttributeTemplate):
 
 
 def _field_place(builder: Any, struct: StructType, address: Any, name: str) -> tuple[Any, types.Type]:
-    offset = struct.layout.dtype.fields[name][1]  # type: ignore[index]
+    offset = struct.layout.byte_offsets[name]
     return builder.gep(address, [I64(offset)], inbounds=True), _stored_type(struct.layout.fields[name])
 
 
-@lower_getattr_generic(StructType)
+@extending.lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct: StructType, address: Any, name: str) -> Any:
-    return _read(context, builder, *_field_place(builder, struct, address, name))
+    pointer, stored = _field_place(builder, struct, address, name)
+    return (
+        pointer if struct.layout.fields[name].kind == "embedded" else _read(context, builder, pointer, stored)
+    )
 
 
-@lower_setattr_generic(StructType)
+@extending.lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     place = _field_place(builder, signature.args[0], arguments[0], name)
     _write(context, builder, *place, arguments[1], signature.args[1])
@@ -125,6 +120,13 @@ def item_pointer(builder: Any, span_type: SpanType, span: Any, index: Any, count
             call_llvm(builder, "abort", ir.VoidType())
     offset = builder.mul(index, I64(span_type.itemsize), flags=["nsw"])
     return builder.gep(builder.extract_value(span, 0), [offset], inbounds=True)
+
+
+def typed_pointer(
+    builder: Any, span_type: SpanType, span: Any, index: Any, stored: Any, count: int = 1
+) -> Any:
+    """The address of `count` items, as a pointer to the IR type `stored`."""
+    return builder.bitcast(item_pointer(builder, span_type, span, index, count), stored.as_pointer())
 
 
 def _item_type(span: SpanType) -> types.Type:
@@ -165,7 +167,6 @@ def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
         cgutils.raw_memmove(builder, pointer, arguments[2], I64(1), signature.args[0].itemsize)
     else:
         _write(context, builder, pointer, stored, arguments[2], signature.args[2])
-    return context.get_dummy_value()
 
 
 @lower_builtin(operator.getitem, SpanType, types.SliceType)
@@ -183,7 +184,6 @@ def run(_: Any, kernel: Any, struct: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
         builder.call(function, arguments[1:])
-        return context.get_dummy_value()
 
     return types.none(kernel, struct), emit
 
@@ -193,9 +193,7 @@ def read_four(_: Any, span: Any, offset: Any) -> Any:
     """Four bytes from any offset, as one little-endian number."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(
-            item_pointer(builder, span, arguments[0], arguments[1], 4), I32.as_pointer()
-        )
+        pointer = typed_pointer(builder, span, arguments[0], arguments[1], I32, 4)
         return builder.zext(builder.load(pointer, align=1), I64)
 
     return types.int64(span, types.int64), emit
@@ -208,9 +206,7 @@ def write_narrow(_: Any, span: Any, size_shift: Any, index: Any, number: Any) ->
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def write(size: int) -> None:
             item, offset = ir.IntType(8 * size), builder.mul(arguments[2], I64(size))
-            pointer = builder.bitcast(
-                item_pointer(builder, span, arguments[0], offset, size), item.as_pointer()
-            )
+            pointer = typed_pointer(builder, span, arguments[0], offset, item, size)
             builder.store(builder.trunc(arguments[3], item), pointer, align=1)
 
         with builder.if_else(builder.icmp_signed("==", arguments[1], I64(0))) as (narrowest, wider):
@@ -221,7 +217,6 @@ def write_narrow(_: Any, span: Any, size_shift: Any, index: Any, number: Any) ->
                     write(2)
                 with widest:
                     write(4)
-        return context.get_dummy_value()
 
     return types.none(span, types.int64, types.int64, types.int64), emit
 

@@ -33,20 +33,23 @@ Singles = Annotated[Span[float], np.float32]
 Int = Annotated[int, np.int32]
 Word = Annotated[Any, np.uint64]
 Kernel = Callable[[Any], None]
+Embedded = Annotated[Item, "embedded"]  # A struct that lies inside another, so reaching it costs no load.
 
+PADDING = 32  # Items after a list's end, where lanes may read and write: two of the widest vectors.
+LINE_BYTES = 64  # Of the cache.
 SPAN = np.dtype([("address", np.uintp), ("length", np.int64)])
 _SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
 class StructField(NamedTuple):
-    """How a field is stored: a "scalar", a "span", or the address of a "struct" or a "kernel"."""
+    """A "scalar", a "span", an "embedded" struct, or the address of a "struct" or a "kernel"."""
 
     kind: str
     item: Any = None
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype({"scalar": self.item, "span": SPAN}.get(self.kind, np.uintp))
+        return np.dtype({"scalar": self.item, "embedded": self.item, "span": SPAN}.get(self.kind, np.uintp))
 
 
 def _field(annotation: Any) -> StructField:
@@ -56,6 +59,8 @@ def _field(annotation: Any) -> StructField:
         return StructField("span", get_args(annotation)[0])
     if get_origin(annotation) is Annotated:
         base, item = get_args(annotation)
+        if item == "embedded":
+            return StructField("embedded", base)
         return StructField("span" if get_origin(base) is Span else "scalar", item)
     if annotation in _SCALARS:
         return StructField("scalar", _SCALARS[annotation])
@@ -66,33 +71,48 @@ def address_of(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
+def aligned_bytes(n_bytes: int, zeroed: bool = False) -> np.ndarray:
+    """Memory that starts on a cache line."""
+    slab = (np.zeros if zeroed else np.empty)(n_bytes + LINE_BYTES, np.uint8)
+    return slab[-address_of(slab) % LINE_BYTES :]
+
+
 class Struct:
     """Subclasses declare fields by annotation. An instance starts as zeros and keeps its arrays alive."""
 
     fields: ClassVar[dict[str, StructField]]
     dtype: ClassVar[np.dtype]
-    _places: ClassVar[
-        dict[str, tuple[struct.Struct, int, np.dtype | None]]
-    ]  # Format, offset, a span's items.
+    byte_offsets: ClassVar[dict[str, int]]
+    _formats: ClassVar[dict[str, tuple[struct.Struct, Any]]]  # And the type of a span's items.
 
     def __init_subclass__(cls) -> None:
         cls.fields = {name: _field(annotation) for name, annotation in cls.__annotations__.items()}
         cls.dtype = np.dtype([(name, field.dtype) for name, field in cls.fields.items()], align=True)
-        cls._places = {}
+        cls.byte_offsets = {name: place[1] for name, place in (cls.dtype.fields or {}).items()}
+        cls._formats = {}
         for name, field in cls.fields.items():
-            is_span, offset = field.kind == "span", cls.dtype.fields[name][1]  # type: ignore[index]
-            form = struct.Struct("Pq" if is_span else field.dtype.char)
-            cls._places[name] = form, offset, np.dtype(field.item) if is_span else None
+            if field.kind == "span":
+                cls._formats[name] = struct.Struct("Pq"), np.dtype(field.item)
+            elif field.kind != "embedded":
+                cls._formats[name] = struct.Struct(field.dtype.char), None
 
     def __init__(self, **values: Any) -> None:
-        memory = np.zeros(self.dtype.itemsize // 8 + 1, np.int64)
-        self.__dict__.update(_memory=memory.data, address=address_of(memory), _alive={})
+        memory = np.zeros(self.dtype.itemsize, np.uint8)
+        self._occupy(memory.data, address_of(memory))
         self.set(**values)
+
+    def _occupy(self, memory: memoryview, address: int) -> None:
+        self._memory, self.address = memory, address
+        self._alive: dict[str, Any] = {}
+        for name in self.fields.keys() - self._formats.keys():
+            part, offset = object.__new__(self.fields[name].item), self.byte_offsets[name]
+            part._occupy(memory[offset:], address + offset)
+            setattr(self, name, part)
 
     def set(self, **values: Any) -> None:
         self._alive.update(values)
         for name, value in values.items():
-            form, offset, item = self._places[name]
+            (form, item), offset = self._formats[name], self.byte_offsets[name]
             if item is None:
                 form.pack_into(self._memory, offset, getattr(value, "address", value))
             elif value.dtype == item and value.flags.c_contiguous:
@@ -100,19 +120,25 @@ class Struct:
             else:
                 raise TypeError(f"{type(self).__name__}.{name} needs a contiguous array of {item}.")
 
-    def keep_alive(self, arrays: list[np.ndarray]) -> None:
+    def reserve(self, lengths: dict[str, int], zeroed: bool = False) -> None:
+        """Give spans scratch memory for so many items and PADDING. Each starts on a cache line.
+
+        It is one allocation, because NumPy asks for huge pages for large ones, which fault far less often.
+        """
+        sizes = [(length + PADDING) * self._formats[name][1].itemsize for name, length in lengths.items()]
+        slab = aligned_bytes(sum(sizes) + LINE_BYTES * len(sizes), zeroed)
+        address = address_of(slab)
+        for (name, length), size in zip(lengths.items(), sizes, strict=True):
+            self._formats[name][0].pack_into(self._memory, self.byte_offsets[name], address, length + PADDING)
+            self._alive[name] = slab
+            address += size + -size % LINE_BYTES
+
+    def keep_alive(self, *arrays: np.ndarray) -> None:
         """Hold arrays whose addresses were written into a span of structs."""
-        self._alive[""] = arrays
+        self._alive.setdefault("", []).extend(arrays)
 
     def get(self, name: str) -> Any:
-        """A scalar as the kernels left it, or whatever else was set."""
-        form, offset, _ = self._places[name]
-        return (
-            form.unpack_from(self._memory, offset)[0]
-            if self.fields[name].kind == "scalar"
-            else self._alive[name]
-        )
-
-    _memory: memoryview
-    _alive: dict[str, Any]
-    address: int
+        """A scalar as the kernels left it, or whatever else was given to `set`."""
+        if self.fields[name].kind != "scalar":
+            return self._alive[name]
+        return self._formats[name][0].unpack_from(self._memory, self.byte_offsets[name])[0]

@@ -9,22 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from weald.jit.cross_lane import lane, largest, smallest
 from weald.jit.lanes import (
     LANES,
     Lanes,
     counting_from,
     greater,
-    lane,
-    largest,
     load,
-    smallest,
     splat,
     split_exponent,
     square_root,
     where,
 )
 from weald.jit.lowering import compiled, inlined
-from weald.jit.structs import Kernel
+from weald.jit.structs import Floats, Kernel
 from weald.kernels.layouts.grower_state import FALLING, RISING, ROW_MARK, Grower
 
 LOG_TWO = 0.6931471805599453
@@ -56,48 +54,54 @@ def x_log_x(x: Lanes) -> Lanes:
 
 
 @inlined
+def left_sums(g: Grower, plane: int) -> Floats:
+    """One plane's sum on the left of each candidate."""
+    return g.candidates.left[plane * g.candidates.stride :]
+
+
+@inlined
 def _sums(g: Grower, at: int, plane: int, by_class: bool) -> tuple[Lanes, float]:
     """A plane's sums on the left of each candidate, and in the whole node."""
-    left, whole = load(g.left, plane * g.stride + at), g.totals[plane]
+    left, whole = load(left_sums(g, plane), at), g.node.totals[plane]
     if by_class:
-        return unmarked(left, g.rounder), unmarked(whole, g.rounder)
+        return unmarked(left, g.data.rounder), unmarked(whole, g.data.rounder)
     return left, whole
 
 
 @inlined
 def _squares(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
     """With sums L of S and weights w of W, the squared error falls by (L W - S w)^2 / (w (W - w) W)."""
-    left, whole = _sums(g, at, 1 - by_class, by_class)
-    excess = left * g.weight - whole * weight
+    first = 0 if by_class else 1  # Otherwise plane 0 is the tally.
+    left, whole = _sums(g, at, first, by_class)
+    excess = left * g.node.weight - whole * weight
     squares = excess * excess
-    for plane in range(2 - by_class, g.n_planes):
+    for plane in range(first + 1, g.node.n_planes):
         left, whole = _sums(g, at, plane, by_class)
-        excess = left * g.weight - whole * weight
+        excess = left * g.node.weight - whole * weight
         squares += excess * excess
-    return squares / (weight * (g.weight - weight) * (g.weight * g.n_outputs))
+    return squares / (weight * (g.node.weight - weight) * (g.node.weight * g.data.n_outputs))
 
 
 @inlined
 def _entropy(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
-    nats = (x_log_x(weight) + x_log_x(g.weight - weight)) * g.n_outputs
-    for plane in range(1 - by_class, g.n_planes):
+    nats = (x_log_x(weight) + x_log_x(g.node.weight - weight)) * g.data.n_outputs
+    for plane in range(0 if by_class else 1, g.node.n_planes):
         left, whole = _sums(g, at, plane, by_class)
         nats -= x_log_x(left) + x_log_x(whole - left)
-    return g.weight * g.impurity - nats * (1.0 / (LOG_TWO * g.n_outputs))
+    return g.node.weight * g.node.impurity - nats * (1.0 / (LOG_TWO * g.data.n_outputs))
 
 
 @inlined
 def _poisson(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
     gain = splat(0.0)
-    for plane in range(1, g.n_planes):
+    for plane in range(1, g.node.n_planes):
         left, whole = _sums(g, at, plane, by_class)
-        right, mean = whole - left, whole / g.weight
-        term = left * log_lanes(left / (weight * mean)) + right * log_lanes(
-            right / ((g.weight - weight) * mean)
-        )
+        right, mean = whole - left, whole / g.node.weight
+        term = left * log_lanes(left / (weight * mean))
+        term += right * log_lanes(right / ((g.node.weight - weight) * mean))
         # A mean of zero has no finite deviance on new rows.
         gain += where((left > whole * _ROUNDING) & (right > whole * _ROUNDING), term, -np.inf)
-    return gain / g.n_outputs
+    return gain / g.data.n_outputs
 
 
 @inlined
@@ -110,80 +114,81 @@ def _deviation(squares: Lanes, linear: Lanes, weight: Lanes, count: Lanes) -> La
 def _deviations(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
     """Minus the sum of the children's sample standard deviations. It ranks cuts, but is no decrease."""
     (linear, all_linear), (squares, all_squares) = _sums(g, at, 1, by_class), _sums(g, at, 2, by_class)
-    right = _deviation(all_squares - squares, all_linear - linear, g.weight - weight, g.whole.size - count)
+    right = _deviation(
+        all_squares - squares, all_linear - linear, g.node.weight - weight, g.whole.size - count
+    )
     return 0.0 - _deviation(squares, linear, weight, count) - right
 
 
 @inlined
 def _absolute(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
-    return g.weight * g.impurity - load(g.left, LOSS_PLANE * g.stride + at) / g.n_outputs
+    return g.node.weight * g.node.impurity - load(left_sums(g, LOSS_PLANE), at) / g.data.n_outputs
 
 
 @inlined
 def _means(g: Grower, at: int, weight: Lanes, by_class: bool) -> tuple[Lanes, Lanes]:
     left, whole = _sums(g, at, 1, by_class)
-    return g.origin + left / weight, g.origin + (whole - left) / (g.weight - weight)
+    return g.node.origin + left / weight, g.node.origin + (whole - left) / (g.node.weight - weight)
 
 
 @inlined
 def _medians(g: Grower, at: int, weight: Lanes, by_class: bool) -> tuple[Lanes, Lanes]:
-    return load(g.left, LEFT_MEDIAN_PLANE * g.stride + at), load(g.left, RIGHT_MEDIAN_PLANE * g.stride + at)
+    return load(left_sums(g, LEFT_MEDIAN_PLANE), at), load(left_sums(g, RIGHT_MEDIAN_PLANE), at)
 
 
 @inlined
 def _left_size(g: Grower, at: int, by_class: bool) -> tuple[Lanes, Lanes]:
     """The weight and the number of rows on the left of each candidate."""
-    tally = load(g.left, at)
-    for plane in range(1, g.n_planes if by_class else 0):
-        tally += load(g.left, plane * g.stride + at)
-    if g.marked:
-        weight = unmarked(tally, g.rounder)
+    tally = load(left_sums(g, 0), at)
+    if by_class:
+        for plane in range(1, g.node.n_planes):
+            tally += load(left_sums(g, plane), at)
+    if g.data.marked:
+        weight = unmarked(tally, g.data.rounder)
         return weight, (tally - weight) * (1 / ROW_MARK)
-    return tally, load(g.left, g.count_plane * g.stride + at)
+    return tally, load(left_sums(g, g.node.count_plane), at)
 
 
 @inlined
 def _is_monotonic(g: Grower, at: int, left: Lanes, right: Lanes) -> Lanes:
-    direction, task = load(g.aspects, at) & (RISING | FALLING), g.task
+    direction = load(g.candidates.tags, at) & (RISING | FALLING)
     ordered = ((direction == RISING) & (left <= right)) | ((direction == FALLING) & (left >= right))
-    bounded = (left >= task.floor) & (left <= task.ceiling) & (right >= task.floor) & (right <= task.ceiling)
+    floor, ceiling = g.current.floor, g.current.ceiling
+    bounded = (left >= floor) & (left <= ceiling) & (right >= floor) & (right <= ceiling)
     return (direction == 0) | (ordered & bounded)
 
 
 def _picker(gain_of: Callable[..., Lanes], by_class: bool = False, values_of: Any = _means) -> Kernel:
     @compiled
     def pick(g: Grower) -> None:
-        task, n_candidates = g.task, g.n_candidates
-        least_rows, most_rows = float(g.min_leaf), float(task.size - g.min_leaf)
-        least_weight = max(g.min_weight_share * g.root_weight, g.weight * _ROUNDING)
-        top, top_at = splat(task.gain), splat(_NO_CANDIDATE)
+        current, n_candidates = g.current, g.candidates.count
+        least_rows, most_rows = float(g.settings.min_leaf), float(current.size - g.settings.min_leaf)
+        least_weight = max(g.settings.min_weight_share * g.tree.root_weight, g.node.weight * _ROUNDING)
+        top, top_at = splat(current.gain), splat(_NO_CANDIDATE)
         for at in range(0, n_candidates, LANES):
             weight, count = _left_size(g, at, by_class)
             gain = gain_of(g, at, weight, count, by_class)
             allowed = (counting_from(at) < n_candidates) & (count >= least_rows) & (count <= most_rows)
-            allowed &= (weight >= least_weight) & (g.weight - weight >= least_weight)
-            if g.monotonic:
+            allowed &= (weight >= least_weight) & (g.node.weight - weight >= least_weight)
+            if g.settings.monotonic:
                 left, right = values_of(g, at, weight, by_class)
                 allowed &= _is_monotonic(g, at, left, right)
             gain = where(allowed, gain, -np.inf)
             top, top_at = greater(top, gain), where(gain > top, counting_from(at), top_at)
-        g.n_candidates = 0
+        g.candidates.count = 0
         best = smallest(where(top == largest(top), top_at, _NO_CANDIDATE))
         if best == _NO_CANDIDATE:
             return
-        task.gain, task.aspect, task.cut, task.threshold = (
-            largest(top),
-            g.aspects[best],
-            g.cuts[best],
-            g.thresholds[best],
-        )
+        current.gain, current.tag = largest(top), g.candidates.tags[best]
+        current.cut, current.threshold = g.candidates.cuts[best], g.candidates.thresholds[best]
         weight, count = _left_size(g, best, by_class)
-        task.n_left = int(lane(count, 0))
-        for plane in range(2 * g.n_runs if g.binned else 0):
-            g.best_left[plane] = g.left[plane * g.stride + best]
-        if g.monotonic:
+        current.n_left = int(lane(count, 0))
+        if g.candidates.binned:
+            for plane in range(2 * g.node.n_runs):
+                g.candidates.best_left[plane] = left_sums(g, plane)[best]
+        if g.settings.monotonic:
             left, right = values_of(g, best, weight, by_class)
-            task.middle_value = lane(left + right, 0) / 2
+            current.middle_value = lane(left + right, 0) / 2
 
     return pick
 

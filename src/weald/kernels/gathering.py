@@ -1,9 +1,9 @@
 """Fetches one column's ranks for a node's rows."""
 
-from weald.jit.lane_moves import prefetch
-from weald.jit.lanes import LANES, WIDE, greater, largest, lesser, load_wide, smallest, store, where
+from weald.jit.cross_lane import largest, prefetch, smallest
+from weald.jit.lanes import LANES, WIDE, greater, lesser, load_pair, load_wide, store, where
 from weald.jit.lowering import compiled, inlined, read_four
-from weald.jit.structs import Bytes, Floats, Ints
+from weald.jit.structs import LINE_BYTES, Bytes, Floats, Ints
 from weald.kernels.layouts.grower_state import Grower, RankColumn, RankSample
 from weald.kernels.sorting import last_at_most
 
@@ -32,20 +32,17 @@ def neighbours(sample: RankSample, cut: int) -> tuple[int, int]:
     if size <= LANES:
         under, over = -1, TOP_RANK
         for j in range(size):
-            under, over = (
-                max(under, ranks[j] | (cut - ranks[j]) >> 63),
-                min(over, (ranks[j] | (ranks[j] - cut - 1) >> 63) & TOP_RANK),
-            )
+            # The shifted sign bit masks the ranks on the other side, without a branch.
+            under = max(under, ranks[j] | (cut - ranks[j]) >> 63)
+            over = min(over, (ranks[j] | (ranks[j] - cut - 1) >> 63) & TOP_RANK)
         return under, over
     _pad(sample)
     found = load_wide(ranks, 0)
     unders, overs = where(found <= cut, found, -1), where(found > cut, found, TOP_RANK)
     for j in range(WIDE, size, WIDE):
         found = load_wide(ranks, j)
-        unders, overs = (
-            greater(unders, where(found <= cut, found, -1)),
-            lesser(overs, where(found > cut, found, TOP_RANK)),
-        )
+        unders = greater(unders, where(found <= cut, found, -1))
+        overs = lesser(overs, where(found > cut, found, TOP_RANK))
     return largest(unders), smallest(overs)
 
 
@@ -60,10 +57,23 @@ def find_range(sample: RankSample) -> None:
 
 
 @inlined
-def replace_rank(sample: RankSample, old: int, new: int) -> None:
+def _replace_rank(sample: RankSample, old: int, new: int) -> None:
     ranks = sample.ranks
     for j in range(0, sample.size, WIDE):
         store(ranks, j, where(load_wide(ranks, j) == old, new, load_wide(ranks, j)))
+
+
+@compiled
+def move_missing_right(sample: RankSample) -> None:
+    sample.low, sample.high = neighbours(sample, 0)[1], sample.high + 1
+    _replace_rank(sample, 0, sample.high)
+
+
+@compiled
+def move_missing_left(sample: RankSample) -> None:
+    """From the right, to join the lowest rank."""
+    _replace_rank(sample, sample.high, sample.low)
+    sample.high -= 1
 
 
 @inlined
@@ -98,29 +108,26 @@ def gather(sample: RankSample, rows: Ints, source: Bytes, size_shift: int) -> No
 
 @inlined
 def gather_dense(g: Grower, column: RankColumn) -> RankSample:
-    gather(g.whole, g.rows, column.ranks, column.size_shift)
+    gather(g.whole, g.node.rows, column.ranks, column.size_shift)
     return g.whole
 
 
 @compiled
-def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, other_rank: int) -> RankSample:
-    """A sample of the `picked` rows, with these ranks, and one stand-in of `other_rank` for the others.
+def take_part(g: Grower, count: int, sums: Floats, limit: int, other_rank: int) -> RankSample:
+    """A sample of the `picked` rows, and one stand-in of `other_rank` for the others.
 
     The stand-in makes the planes of the ranks up to `limit` add up to `sums`.
     """
-    part, pairs, picked = g.part, g.pairs, g.picked
-    size, offset = 0, len(pairs) // 2
-    for index in range(g.n_runs):
+    part, pairs, picked, ranks = g.part, g.part.pairs, g.node.picked, g.node.picked_ranks
+    size = offset = 0
+    for index in range(g.node.n_runs):
         source, run = g.whole.runs[index], part.runs[index]
         run.first, run.offset = size, offset
         even, odd = sums[2 * index], sums[2 * index + 1]
         for k in range(count):
             j = picked[k] - source.first
             if 0 <= j < source.length:
-                pairs[offset], pairs[offset + 1] = (
-                    pairs[source.offset + 2 * j],
-                    pairs[source.offset + 2 * j + 1],
-                )
+                store(pairs, offset, load_pair(g.whole.pairs, source.offset + 2 * j))
                 even -= pairs[offset] * (ranks[k] <= limit)
                 odd -= pairs[offset + 1] * (ranks[k] <= limit)
                 part.ranks[size] = ranks[k]
@@ -133,27 +140,22 @@ def take_part(g: Grower, ranks: Ints, count: int, sums: Floats, limit: int, othe
     return part
 
 
-@inlined
-def _is_long(g: Grower, column: RankColumn) -> bool:
-    """Whether looking up the node's rows in a sparse column beats reading all its entries."""
-    return len(column.rows) > 16 * g.whole.size
-
-
 @compiled
 def _pick_listed(g: Grower, column: RankColumn) -> int:
-    """Put the node's rows that a sparse column lists in `picked`, and their ranks in the ranker's `order`."""
-    listed, picked, ranks, positions = column.rows, g.picked, g.ranker.order, g.positions
+    """Pick the node's rows that a sparse column lists, and return how many there are."""
+    listed, picked, ranks, positions = column.rows, g.node.picked, g.node.picked_ranks, g.node.positions
     count = 0
     prefetch(column.ranks, 0)  # Columns come in random order, so each of their parts misses the cache.
     for line in range(4):
-        prefetch(listed, 64 * line)
-    for offset in range(0, min(8 * len(column.values), 512) if g.whole.size > _FEW_SPARSE_ROWS else 0, 64):
-        prefetch(column.values, offset)
-    if _is_long(g, column):
+        prefetch(listed, LINE_BYTES * line)
+    if g.whole.size > _FEW_SPARSE_ROWS:
+        for offset in range(0, min(8 * len(column.values), 8 * LINE_BYTES), LINE_BYTES):
+            prefetch(column.values, offset)
+    if len(listed) > 16 * g.whole.size:  # Looking up the node's rows beats reading all the entries.
         for j in range(g.whole.size):
-            entry = last_at_most(listed, 0, len(listed), g.rows[j])
+            entry = last_at_most(listed, 0, len(listed), g.node.rows[j])
             picked[count], ranks[count] = j, entry
-            count += listed[entry] == g.rows[j]
+            count += listed[entry] == g.node.rows[j]
     else:
         for entry in range(len(listed)):
             picked[count], ranks[count] = positions[listed[entry]], entry
@@ -169,7 +171,7 @@ def _fill_whole(g: Grower, column: RankColumn, count: int) -> RankSample:
     for j in range(0, whole.size, LANES):
         store(whole.ranks, j, column.zero_rank)
     for k in range(count):
-        whole.ranks[g.picked[k]] = g.ranker.order[k]
+        whole.ranks[g.node.picked[k]] = g.node.picked_ranks[k]
     find_range(whole)
     return whole
 
@@ -188,4 +190,4 @@ def gather_listed(g: Grower, column: RankColumn) -> RankSample:
         return g.part
     if g.whole.size <= _FEW_SPARSE_ROWS or 2 * count > g.whole.size:
         return _fill_whole(g, column, count)
-    return take_part(g, g.ranker.order, count, g.totals, TOP_RANK, column.zero_rank)
+    return take_part(g, count, g.node.totals, TOP_RANK, column.zero_rank)

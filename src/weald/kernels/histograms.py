@@ -1,21 +1,11 @@
 """Adds many cuts of one column to the candidates at once, by running totals over a histogram."""
 
-from weald.jit.lanes import (
-    LANES,
-    WIDE,
-    counting_from,
-    fold_pairs,
-    load,
-    load_pair,
-    load_wide,
-    separate,
-    splat,
-    store,
-    total_before,
-)
+from weald.jit.cross_lane import fold_pairs, separate, total_before
+from weald.jit.lanes import LANES, WIDE, counting_from, load, load_pair, load_wide, splat, store
 from weald.jit.lowering import compiled, inlined, run
 from weald.jit.structs import Floats, Ints
-from weald.kernels.layouts.grower_state import BATCH, Grower, RankSample, RowRun
+from weald.kernels.criteria import left_sums
+from weald.kernels.layouts.grower_state import BATCH, Grower, RankSample
 from weald.kernels.sorting import renumber, sort_numbered
 
 _POINT = 27  # Binary places of 1 / depth: exact, and within 32 bits, up to MOST_BINS.
@@ -24,9 +14,9 @@ _POINT = 27  # Binary places of 1 / depth: exact, and within 32 bits, up to MOST
 @inlined
 def make_room(g: Grower, count: int) -> int:
     """Where `count` more candidates go, after scoring those that wait if the batch is full."""
-    if g.n_candidates + count > BATCH and g.n_candidates:
+    if g.candidates.count + count > BATCH and g.candidates.count:
         run(g.pick, g)
-    return g.n_candidates
+    return g.candidates.count
 
 
 @inlined
@@ -35,9 +25,10 @@ def _add_row(cells: Floats, places: Ints, pairs: Floats, j: int) -> None:
 
 
 @inlined
-def fill_cells(g: Grower, bins: Ints, rows: RowRun, n_bins: int) -> None:
-    """Add a run's pairs to the histogram."""
-    places, pairs, length, cells = bins[rows.first :], g.pairs[rows.offset :], rows.length, g.cells
+def fill_cells(cells: Floats, sample: RankSample, index: int, bins: Ints, n_bins: int) -> None:
+    """Add one run's pairs to the histogram."""
+    rows = sample.runs[index]
+    places, pairs, length = bins[rows.first :], sample.pairs[rows.offset :], rows.length
     # Rows in one bin wait for each other's additions, so long runs take turns among four copies.
     apart = 2 * (n_bins + LANES) if length > 4 * n_bins and n_bins <= BATCH else 0
     second, third, fourth = cells[apart:], cells[2 * apart :], cells[3 * apart :]
@@ -48,13 +39,13 @@ def fill_cells(g: Grower, bins: Ints, rows: RowRun, n_bins: int) -> None:
         _add_row(fourth, places, pairs, j + 3)
     for j in range(length & -4, length):
         _add_row(cells, places, pairs, j)
-    for cell in range(0, 2 * n_bins if apart else 0, LANES):
-        store(
-            cells, cell, (load(cells, cell) + load(second, cell)) + (load(third, cell) + load(fourth, cell))
-        )
-        store(second, cell, 0.0)
-        store(third, cell, 0.0)
-        store(fourth, cell, 0.0)
+    if apart:
+        for cell in range(0, 2 * n_bins, LANES):
+            front, back = load(cells, cell) + load(second, cell), load(third, cell) + load(fourth, cell)
+            store(cells, cell, front + back)
+            store(second, cell, 0.0)
+            store(third, cell, 0.0)
+            store(fourth, cell, 0.0)
 
 
 @inlined
@@ -75,63 +66,58 @@ def _add_up_cells(cells: Floats, n_cells: int, evens: Floats, odds: Floats) -> N
 
 
 @compiled
-def add_bins(g: Grower, sample: RankSample, ranks: Ints, low: int, high: int, shift: int, aspect: int) -> int:
+def add_bins(g: Grower, sample: RankSample, ranks: Ints, low: int, high: int, shift: int, tag: int) -> int:
     """Add a cut after every 2**shift ranks from `low`, and return where they start.
 
     Each lane has `depth` neighbouring bins, so that adding them up seldom crosses lanes. The
     last cuts may lie past `high`.
     """
     depth = ((high - low) >> shift) // LANES + 1
-    n_cells, places, inverse = depth * LANES, g.places, (1 << _POINT) // depth + 1
+    n_cells, places, inverse = depth * LANES, g.candidates.row_cells, (1 << _POINT) // depth + 1
     for j in range(0, sample.size, WIDE):
         bins = (load_wide(ranks, j) - low) >> shift
         store(places, j, bins * LANES - (bins * inverse >> _POINT) * (n_cells - 1))
-    at = make_room(g, n_cells)
-    for index in range(g.n_runs):
-        fill_cells(g, places, sample.runs[index], n_cells)
-        _add_up_cells(
-            g.cells, n_cells, g.left[2 * index * g.stride + at :], g.left[(2 * index + 1) * g.stride + at :]
-        )
-    cuts, aspects, next_cuts = (
-        g.cuts[at:],
-        g.aspects[at:],
-        (counting_from(0) * depth + 1) * (1 << shift) + (low - 1),
-    )
+    at, cells = make_room(g, n_cells), g.candidates.cells
+    for index in range(g.node.n_runs):
+        fill_cells(cells, sample, index, places, n_cells)
+        _add_up_cells(cells, n_cells, left_sums(g, 2 * index)[at:], left_sums(g, 2 * index + 1)[at:])
+    cuts, tags = g.candidates.cuts[at:], g.candidates.tags[at:]
+    next_cuts = (counting_from(0) * depth + 1) * (1 << shift) + (low - 1)
     for first in range(0, n_cells, LANES):
         store(cuts, first, next_cuts)
-        store(aspects, first, aspect)
+        store(tags, first, tag)
         next_cuts += 1 << shift
-    g.n_candidates = at + n_cells
+    g.candidates.count = at + n_cells
     return at
 
 
 @compiled
-def _add_in_order(g: Grower, sample: RankSample, aspect: int) -> None:
+def _add_in_order(g: Grower, sample: RankSample, tag: int) -> None:
     """Add every cut by going through the sorted rows, where a histogram would outgrow the cache."""
-    order, ranks, pairs, sums = g.ranker.order, sample.ranks, g.pairs, g.cells
+    order, ranks, pairs, sums = g.sorter.order, sample.ranks, sample.pairs, g.candidates.running_sums
     for place in range(sample.size):
         j, at = order[place], make_room(g, 1)
-        for index in range(g.n_runs):
+        for index in range(g.node.n_runs):
             rows, pair = sample.runs[index], load_pair(sums, 2 * index)
             if rows.first <= j < rows.first + rows.length:
                 pair += load_pair(pairs, rows.offset + 2 * (j - rows.first))
             store(sums, 2 * index, pair)
-            g.left[2 * index * g.stride + at], g.left[(2 * index + 1) * g.stride + at] = fold_pairs(pair)
-        g.cuts[at], g.aspects[at] = ranks[j], aspect
-        g.n_candidates = at + (place + 1 == sample.size or ranks[order[place + 1]] != ranks[j])
-    for plane in range(2 * g.n_runs):
+            left_sums(g, 2 * index)[at], left_sums(g, 2 * index + 1)[at] = fold_pairs(pair)
+        g.candidates.cuts[at], g.candidates.tags[at] = ranks[j], tag
+        g.candidates.count = at + (place + 1 == sample.size or ranks[order[place + 1]] != ranks[j])
+    for plane in range(2 * g.node.n_runs):
         sums[plane] = 0.0
 
 
 @compiled
-def add_scattered(g: Grower, sample: RankSample, aspect: int) -> None:
+def add_scattered(g: Grower, sample: RankSample, tag: int) -> None:
     """Add every cut of ranks that lie far apart, through a histogram of the distinct ones."""
-    ranker = g.ranker
-    n_distinct = renumber(ranker, sample.ranks, sample.size, sample.low, sample.high)
-    if n_distinct > g.capacity:
-        sort_numbered(ranker, sample.size, n_distinct)
-        _add_in_order(g, sample, aspect)
+    sorter = g.sorter
+    n_distinct = renumber(sorter, sample.ranks, sample.size, sample.low, sample.high)
+    if n_distinct > g.candidates.capacity:
+        sort_numbered(sorter, sample.size, n_distinct)
+        _add_in_order(g, sample, tag)
         return
-    cuts, distinct = g.cuts, ranker.distinct
-    for at in range(add_bins(g, sample, ranker.local, 0, n_distinct - 1, 0, aspect), g.n_candidates):
+    cuts, distinct = g.candidates.cuts, sorter.distinct
+    for at in range(add_bins(g, sample, sorter.local, 0, n_distinct - 1, 0, tag), g.candidates.count):
         cuts[at] = distinct[min(cuts[at], n_distinct - 1)]

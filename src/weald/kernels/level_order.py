@@ -20,65 +20,64 @@ _MIDDLE_KEY = 2**23
 
 @compiled
 def _sum_levels(g: Grower, n_levels: int, plane: int) -> None:
-    """Fill `level_sums` with each level's row count, and its mean of one plane less the overall mean."""
-    sums, cells, rounder = g.level_sums, g.cells, g.rounder if g.by_class else 0.0
-    for at in range(3 * n_levels):
-        sums[at] = 0.0
-    counts, means, tallies = sums, sums[n_levels:], sums[2 * n_levels :]
-    for index in range(g.n_runs):
-        fill_cells(g, g.whole.ranks, g.whole.runs[index], n_levels)
+    """Find each level's row count, and its mean of one plane less the overall mean."""
+    counts, means, tallies = g.levels.counts, g.levels.means, g.levels.tallies
+    cells, rounder = g.candidates.cells, g.data.rounder if g.data.by_class else 0.0
+    for level in range(n_levels):
+        counts[level] = means[level] = tallies[level] = 0.0
+    for index in range(g.node.n_runs):
+        fill_cells(cells, g.whole, index, g.whole.ranks, n_levels)
         for level in range(n_levels):
-            if not g.marked and 2 * index == g.count_plane:
+            if not g.data.marked and 2 * index == g.node.count_plane:
                 counts[level] = cells[2 * level]
-            elif g.by_class or index == 0:
-                tallies[level] += cells[2 * level] + cells[2 * level + 1] * g.by_class
+            elif g.data.by_class or index == 0:
+                tallies[level] += cells[2 * level] + (cells[2 * level + 1] if g.data.by_class else 0.0)
             if index == plane >> 1:
                 means[level] = unmarked(cells[2 * level + (plane & 1)], rounder)
             cells[2 * level] = cells[2 * level + 1] = 0.0
-    overall = unmarked(g.totals[plane], rounder) / g.weight
+    overall = unmarked(g.node.totals[plane], rounder) / g.node.weight
     for level in range(n_levels):
-        weight = unmarked(tallies[level], g.rounder)
+        weight = unmarked(tallies[level], g.data.rounder)
         counts[level] += (tallies[level] - weight) / ROW_MARK
         means[level] = means[level] / weight - overall if counts[level] >= _COMMON else 0.0
 
 
 @compiled
 def _rank_levels(g: Grower, n_levels: int, by_mean: bool, table: Ints) -> None:
-    counts, means, levels, keys = g.level_sums, g.level_sums[n_levels:], g.picked, g.places
+    counts, means, levels, keys = g.levels.counts, g.levels.means, g.levels.shuffled, g.levels.keys
     n_listed, farthest = 0, 0.0
     for level in range(n_levels):
         levels[n_listed] = level
         n_listed += counts[level] > 0 or level == n_levels - 1  # The unseen level stands for all absent ones.
         farthest = max(farthest, abs(means[level]))
-    scale, state, top = (_MIDDLE_KEY - 2 * _COMMON) / farthest if farthest else 0.0, g.random, 0
+    scale, state, top = (_MIDDLE_KEY - 2 * _COMMON) / farthest if farthest else 0.0, g.tree.random, 0
     for place in range(n_listed):
         state = advanced(state)
         level = shuffle_in(state, levels, place, n_listed)
         key = int(counts[level])
         if by_mean:
-            key = (
-                _MIDDLE_KEY + min(key, _COMMON) + int(means[level] * scale) - 2 * _COMMON * (means[level] < 0)
-            )
+            key = _MIDDLE_KEY + min(key, _COMMON) + int(means[level] * scale)
+            key -= 2 * _COMMON if means[level] < 0 else 0  # Below all the rare levels.
         keys[place], top = key, max(top, key)
-    g.random = state
-    sort_stably(g.ranker, keys, n_listed, 0, top)
+    g.tree.random = state
+    sort_stably(g.sorter, keys, n_listed, 0, top)
     for rank in range(n_listed):
-        table[levels[g.ranker.order[rank]]] = rank
+        table[levels[g.sorter.order[rank]]] = rank
     for level in range(n_levels):
         table[level] = table[level if counts[level] > 0 else n_levels - 1]
 
 
 @compiled
-def _order_column(g: Grower, category: CategoryCodes, table: Ints) -> None:
-    column, codes = g.columns[category.feature], category.codes
+def _order_column(g: Grower, category: CategoryCodes) -> None:
+    column, table = g.node.columns[category.feature], g.output.level_ranks[category.offset :]
     ranks, size_shift = column.ranks, column.size_shift
-    gather(g.whole, g.rows, codes, size_shift)
-    first_plane = 0 if g.by_class else 1
-    g.random = advanced(g.random)
-    _sum_levels(g, category.n_levels, first_plane + below(g.random, g.n_planes - first_plane))
-    g.random = advanced(g.random)
-    _rank_levels(g, category.n_levels, below(g.random, 2) == 0, table)
-    rows, levels = g.rows, g.whole.ranks
+    gather(g.whole, g.node.rows, category.codes, size_shift)
+    first_plane = 0 if g.data.by_class else 1
+    g.tree.random = advanced(g.tree.random)
+    _sum_levels(g, category.n_levels, first_plane + below(g.tree.random, g.node.n_planes - first_plane))
+    g.tree.random = advanced(g.tree.random)
+    _rank_levels(g, category.n_levels, below(g.tree.random, 2) == 0, table)
+    rows, levels = g.node.rows, g.whole.ranks
     for j in range(g.whole.size):
         write_narrow(ranks, size_shift, rows[j], table[levels[j]])
 
@@ -86,7 +85,5 @@ def _order_column(g: Grower, category: CategoryCodes, table: Ints) -> None:
 @compiled
 def order_levels(g: Grower) -> None:
     """Runs on the root, once it is summed up."""
-    first = 0
-    for index in range(len(g.categories)):
-        _order_column(g, g.categories[index], g.level_ranks[first:])
-        first += g.categories[index].n_levels
+    for index in range(len(g.data.categories)):
+        _order_column(g, g.data.categories[index])

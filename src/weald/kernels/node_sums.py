@@ -1,47 +1,50 @@
 """Kernels that sum up a node: its planes, their totals, its value and its impurity."""
 
-from weald.jit.lanes import LANES, count_true, counting_from, interleave, load, splat, store, total, where
+from weald.jit.cross_lane import count_true, interleave, total
+from weald.jit.lanes import LANES, counting_from, load, splat, store, where
 from weald.jit.lowering import compiled, inlined
-from weald.kernels.criteria import LOG_TWO, log_lanes, unmarked, x_log_x
+from weald.kernels.criteria import LOG_TWO, unmarked, x_log_x
 from weald.kernels.layouts.grower_state import Grower
+from weald.kernels.row_lists import node_targets
 
 
 @inlined
 def _add_run(g: Grower, first: int, length: int, offset: int) -> None:
-    run = g.whole.runs[g.n_runs]
+    run = g.whole.runs[g.node.n_runs]
     run.first, run.length, run.offset = first, length, offset
-    g.n_runs += 1
+    g.node.n_runs += 1
 
 
 @compiled
 def _count_in_own_plane(g: Grower, offset: int) -> None:
     size = g.whole.size
-    g.count_plane = 2 * g.n_runs
-    g.totals[g.count_plane], g.totals[g.count_plane + 1] = size, 0.0
+    g.node.count_plane = 2 * g.node.n_runs
+    g.node.totals[g.node.count_plane], g.node.totals[g.node.count_plane + 1] = size, 0.0
     for j in range(size):
-        g.pairs[offset + 2 * j], g.pairs[offset + 2 * j + 1] = 1.0, 0.0
+        g.whole.pairs[offset + 2 * j], g.whole.pairs[offset + 2 * j + 1] = 1.0, 0.0
     _add_run(g, 0, size, offset)
 
 
 @compiled
 def _add_target_plane(g: Grower, target: int, plane: int, squared: bool) -> float:
     """Add a further plane, of one target or its square, and return the target's sum of squares."""
-    size, tallies, targets = g.whole.size, g.payload, g.payload[(1 + target) * g.list_length :]
+    size, tallies, targets = g.whole.size, g.node.payload, node_targets(g, target)
     offset = (plane >> 1) * 2 * size
     if plane & 1 == 0:
         _add_run(g, 0, size, offset)
-        g.totals[plane + 1] = 0.0
-    origin = targets[0] if g.centred else 0.0
+        g.node.totals[plane + 1] = 0.0
+    origin = targets[0] if g.data.centred else 0.0
     weighted = squares = 0.0
     for j in range(size):
-        term = unmarked(tallies[j], g.rounder) * (targets[j] - origin)
+        term = unmarked(tallies[j], g.data.rounder) * (targets[j] - origin)
         square = term * (targets[j] - origin)
         weighted, squares = weighted + term, squares + square
-        g.pairs[offset + 2 * j + 1] = 0.0
-        g.pairs[offset + 2 * j + (plane & 1)] = square if squared else term
-        g.pure &= targets[j] == targets[0]
-    g.totals[plane], g.means[target] = squares if squared else weighted, origin + weighted / g.weight
-    return squares - weighted * weighted / g.weight
+        g.whole.pairs[offset + 2 * j + 1] = 0.0
+        g.whole.pairs[offset + 2 * j + (plane & 1)] = square if squared else term
+        g.node.pure &= targets[j] == targets[0]
+    g.node.totals[plane] = squares if squared else weighted
+    g.node.means[target] = origin + weighted / g.node.weight
+    return squares - weighted * weighted / g.node.weight
 
 
 @inlined
@@ -51,9 +54,9 @@ def _sum_first_target(g: Grower) -> float:
     Targets are measured from the first row's, which keeps their differences exact however far they
     lie from zero, and makes a pure node's mean exactly that value.
     """
-    size, tallies, targets, pairs = g.whole.size, g.payload, g.payload[g.list_length :], g.pairs
-    first, rounder = targets[0], g.rounder
-    origin = first if g.centred else 0.0
+    size, tallies, targets, pairs = g.whole.size, g.node.payload, node_targets(g, 0), g.whole.pairs
+    first, rounder = targets[0], g.data.rounder
+    origin = first if g.data.centred else 0.0
     tally = weighted = squares = splat(0.0)
     n_different = 0
     for j in range(0, size, LANES):
@@ -66,10 +69,10 @@ def _sum_first_target(g: Grower) -> float:
         tally, weighted, squares = tally + row_tally, weighted + term, squares + term * (target - origin)
         n_different += count_true(target != first)
     weight, target_sum = unmarked(total(tally), rounder), total(weighted)
-    g.totals[0], g.totals[1] = total(tally), target_sum
-    g.weight, g.origin, g.pure = weight, origin, n_different == 0
-    g.means[0] = origin + target_sum / weight if n_different else first
-    g.n_runs = 0
+    g.node.totals[0], g.node.totals[1] = total(tally), target_sum
+    g.node.weight, g.node.origin, g.node.pure = weight, origin, n_different == 0
+    g.node.means[0] = origin + target_sum / weight if n_different else first
+    g.node.n_runs = 0
     _add_run(g, 0, size, 0)
     return total(squares) - target_sum * target_sum / weight
 
@@ -78,22 +81,22 @@ def _sum_first_target(g: Grower) -> float:
 def values(g: Grower) -> None:
     """For squared error, and for Gini on several outputs, whose targets are one-hot."""
     squares = _sum_first_target(g)
-    for target in range(1, g.width):
+    for target in range(1, g.data.width):
         squares += _add_target_plane(g, target, target + 1, False)
-    g.n_planes = g.width + 1
-    g.impurity = max(squares, 0.0) / (g.weight * g.n_outputs)
-    if not g.marked:
-        _count_in_own_plane(g, g.n_runs * 2 * g.whole.size)
+    g.node.n_planes = g.data.width + 1
+    g.node.impurity = max(squares, 0.0) / (g.node.weight * g.data.n_outputs)
+    if not g.data.marked:
+        _count_in_own_plane(g, g.node.n_runs * 2 * g.whole.size)
 
 
 @compiled
 def deviations(g: Grower) -> None:
     """One target, and its square as plane 2."""
-    g.impurity = max(_sum_first_target(g), 0.0) / g.weight
+    g.node.impurity = max(_sum_first_target(g), 0.0) / g.node.weight
     _add_target_plane(g, 0, 2, True)
-    g.n_planes = 2
-    if not g.marked:
-        _count_in_own_plane(g, g.n_runs * 2 * g.whole.size)
+    g.node.n_planes = 2
+    if not g.data.marked:
+        _count_in_own_plane(g, g.node.n_runs * 2 * g.whole.size)
 
 
 @compiled
@@ -101,20 +104,21 @@ def counts(g: Grower) -> None:
     """Impurity is half the Poisson deviance."""
     values(g)
     size, deviance = g.whole.size, splat(0.0)
-    for target in range(g.width):
-        mean = g.means[target]
-        for j in range(0, size if mean > 0 else 0, LANES):
-            observed = load(g.payload, (1 + target) * g.list_length + j)
-            term = unmarked(load(g.payload, j), g.rounder) * mean * x_log_x(observed / mean)
-            deviance += where(counting_from(j) < size, term, 0.0)
-    g.impurity = max(total(deviance), 0.0) / (g.weight * g.n_outputs)
+    for target in range(g.data.width):
+        mean = g.node.means[target]
+        if mean > 0:
+            for j in range(0, size, LANES):
+                observed = load(node_targets(g, target), j)
+                term = unmarked(load(g.node.payload, j), g.data.rounder) * mean * x_log_x(observed / mean)
+                deviance += where(counting_from(j) < size, term, 0.0)
+    g.node.impurity = max(total(deviance), 0.0) / (g.node.weight * g.data.n_outputs)
 
 
 @inlined
 def classes(g: Grower) -> None:
     """A plane for each class present, holding its rows' tallies. Impurity is Gini's."""
-    size, tallies, labels, pairs = g.whole.size, g.payload, g.payload[g.list_length :], g.pairs
-    plane = j = g.n_runs = 0
+    size, tallies, labels, pairs = g.whole.size, g.node.payload, node_targets(g, 0), g.whole.pairs
+    plane = j = g.node.n_runs = 0
     weight = squares = 0.0
     while j < size:
         label, odd, tally = labels[j], plane & 1, splat(0.0)
@@ -133,30 +137,31 @@ def classes(g: Grower) -> None:
         j += count_true(same)
         run = g.whole.runs[plane >> 1]
         run.length = j - run.first
-        g.classes[plane], g.totals[plane], g.totals[plane + 1] = int(label), total(tally), 0.0
-        class_weight = unmarked(total(tally), g.rounder)
+        g.node.classes[plane], g.node.totals[plane], g.node.totals[plane + 1] = int(label), total(tally), 0.0
+        class_weight = unmarked(total(tally), g.data.rounder)
         weight, squares = weight + class_weight, squares + class_weight * class_weight
         plane += 1
-    g.n_planes, g.weight, g.pure = plane, weight, plane == 1
-    g.impurity = 1.0 - squares / (weight * weight)
-    g.means[0] = g.classes[plane - 1] * class_weight / weight  # The second class's share, if there are two.
-    if not g.marked:
+    g.node.n_planes, g.node.weight, g.node.pure = plane, weight, plane == 1
+    g.node.impurity = 1.0 - squares / (weight * weight)
+    # The second class's share, if there are two.
+    g.node.means[0] = g.node.classes[plane - 1] * class_weight / weight
+    if not g.data.marked:
         _count_in_own_plane(g, 2 * size)
 
 
 @inlined
 def _set_entropy(g: Grower, first_plane: int, rounder: float) -> None:
     nats = splat(0.0)
-    for plane in range(first_plane, g.n_planes, LANES):
-        share = unmarked(load(g.totals, plane), rounder) / g.weight
-        nats -= where((counting_from(plane) < g.n_planes) & (share > 0.0), share * log_lanes(share), 0.0)
-    g.impurity = total(nats) / (LOG_TWO * g.n_outputs)
+    for plane in range(first_plane, g.node.n_planes, LANES):
+        share = unmarked(load(g.node.totals, plane), rounder) / g.node.weight
+        nats -= where(counting_from(plane) < g.node.n_planes, x_log_x(share), 0.0)
+    g.node.impurity = total(nats) / (LOG_TWO * g.data.n_outputs)
 
 
 @compiled
 def class_entropy(g: Grower) -> None:
     classes(g)
-    _set_entropy(g, 0, g.rounder)
+    _set_entropy(g, 0, g.data.rounder)
 
 
 @compiled

@@ -1,105 +1,80 @@
 """Routes rows whose features are shuffled, one group at a time.
 
 A row keeps to its own path until a donor's value first sends it the other way. So the path is walked once
-for all the groups and donors, and only what lies beyond each such node is walked again, as a trip.
+for all the groups and donors, and only what lies beyond each such node is walked again, as a detour.
 """
 
-from weald.jit.lane_moves import load_each, store_packed
-from weald.jit.lanes import LANES, count_true, counting_from, greater, halved, lane, load, splat, store, where
+from weald.jit.cross_lane import count_true, lane, load_each, store_packed
+from weald.jit.lanes import LANES, counting_from, greater, load, splat, store, where
 from weald.jit.lowering import compiled, inlined
 from weald.jit.structs import Floats, Span
+from weald.kernels.descent import feature_of, fetch_nodes, goes_left, is_split, set_aside_arrivals, step_down
 from weald.kernels.layouts.nodes import TreeNode
-from weald.kernels.layouts.routing_jobs import MOST_TRIPS, SEATS, SHUFFLE_BLOCK, Shuffle
-from weald.kernels.routing import goes_left, load_nodes, rank_levels, read_levels
+from weald.kernels.layouts.routing_jobs import (
+    MOST_DETOURS,
+    MOST_DONORS,
+    PAIRS_PER_ROW,
+    SHUFFLE_BLOCK,
+    Shuffle,
+)
+from weald.kernels.routing import add_scaled, rank_levels, read_levels
 
 _LEVELS_AT_A_TIME = 2
-_SEAT_BITS = SEATS.bit_length() - 1
+_DONOR_BITS = PAIRS_PER_ROW.bit_length() - 1
 
 
 @inlined
 def _go_down_a_level(job: Shuffle, nodes: Span[TreeNode], n_moving: int) -> None:
-    """As in `routing`, except that each trip reads its group's cells from the donor."""
-    at, seats, taken, numbers, tests, offsets = (
-        job.at,
-        job.seats,
-        job.taken,
-        job.numbers,
-        job.tests,
-        job.offsets,
-    )
+    """As in `routing`, except that each detour reads its group's cells from the donor."""
+    at, pairs, numbers, tests = job.detours.at, job.detours.rows, job.detours.numbers, job.detours.tests
+    taken, offsets, tested = job.detours.groups, job.detours.offsets, job.tested_groups
     tile, groups, feature_step = job.walk.tile, job.groups, job.walk.feature_step
     for place in range(0, n_moving, LANES):
-        number, left, test = load_nodes(nodes, at[place:])
-        store(numbers, place, number)
-        store(at, place, left + left)
-        store(tests, place, test)
-        store(offsets, place, halved(test) - 1)
-    for place in range(0 if job.are_features else n_moving):
-        offsets[place] = groups[offsets[place] + 1]
+        store(tested, place, fetch_nodes(nodes, at, numbers, tests, place))
+    if not job.are_features:
+        for place in range(n_moving):
+            tested[place] = groups[tested[place] + 1]
     for place in range(0, n_moving, LANES):
-        seat, is_taken = load(seats, place), load(offsets, place) == load(taken, place)
-        row = halved(halved(halved(seat))) + where(is_taken, seat & (SEATS - 1), 0)
-        store(offsets, place, row + greater(halved(load(tests, place)) - 1, 0) * feature_step)
+        pair, is_taken = load(pairs, place), load(tested, place) == load(taken, place)
+        row = (pair >> _DONOR_BITS) + where(is_taken, pair & MOST_DONORS, 0)
+        store(offsets, place, row + greater(feature_of(load(tests, place)), 0) * feature_step)
     for place in range(0, n_moving, LANES):
-        test, left = load(tests, place), load(at, place)
-        stays = (test == 0) | goes_left(load(numbers, place), test, load_each(tile, offsets[place:]))
-        store(at, place, where(stays, left, left + 2))
+        step_down(load_each(tile, offsets[place:]), at, numbers, tests, place)
 
 
 @compiled
-def _finish_trips(job: Shuffle, nodes: Span[TreeNode], count: int) -> None:
-    at, seats, taken, numbers, tests, n_moving = job.at, job.seats, job.taken, job.numbers, job.tests, count
-    arrived_seats, arrived_taken, arrived_numbers = job.arrived_seats, job.arrived_taken, job.arrived_numbers
+def _finish_detours(job: Shuffle, nodes: Span[TreeNode], count: int) -> None:
+    n_moving = count
     while n_moving:
-        store(at, n_moving, 0)  # Spare lanes need a real node and seat.
-        store(seats, n_moving, 0)
+        store(job.detours.at, n_moving, 0)  # Spare lanes need a real node and pair.
+        store(job.detours.rows, n_moving, 0)
         for _ in range(_LEVELS_AT_A_TIME):
             _go_down_a_level(job, nodes, n_moving)
-        kept, n_arrived = 0, count - n_moving
-        for place in range(0, n_moving, LANES):
-            inside, seat, group = counting_from(place) < n_moving, load(seats, place), load(taken, place)
-            moving = inside & (load(tests, place) != 0)
-            arrived = inside ^ moving
-            store_packed(arrived_seats, n_arrived, seat, arrived)
-            store_packed(arrived_taken, n_arrived, group, arrived)
-            store_packed(arrived_numbers, n_arrived, load(numbers, place), arrived)
-            store_packed(at, kept, load(at, place), moving)
-            store_packed(seats, kept, seat, moving)
-            store_packed(taken, kept, group, moving)
-            n_arrived, kept = n_arrived + count_true(arrived), kept + count_true(moving)
-        n_moving = kept
+        n_moving = set_aside_arrivals(job.detours, n_moving, count - n_moving, True)
 
 
 @inlined
-def _seats_scored(job: Shuffle, index: int, row: int) -> int:
-    """A bit for each of the row's seats that this tree scores."""
+def _pairs_scored(job: Shuffle, index: int, row: int) -> int:
+    """A bit for each of the row's pairs that this tree scores."""
     return job.voters[index * job.n_rows + row] if len(job.voters) else (2 << job.n_donors) - 2
 
 
 @inlined
 def _score_own_leaves(job: Shuffle, index: int, count: int) -> None:
-    tree, width = job.walk.trees[index], job.walk.width
+    tree, width, detours = job.walk.trees[index], job.walk.width, job.detours
     for place in range(count):
-        job.at[place], job.seats[place] = 0, job.rows[place] * SEATS
-    _finish_trips(job, tree.nodes, count)
+        detours.at[place], detours.rows[place] = 0, job.rows[place] * PAIRS_PER_ROW
+    _finish_detours(job, tree.nodes, count)
     for place in range(count):
-        row, number = job.arrived_seats[place] >> _SEAT_BITS, job.arrived_numbers[place]
-        job.leaves[row], scored = number, _seats_scored(job, index, row)
+        row, number = detours.arrived_rows[place] >> _DONOR_BITS, detours.arrived_numbers[place]
+        job.leaves[row], scored = number, _pairs_scored(job, index, row)
         for donor in range(job.n_donors):
-            pair = row * job.n_donors + donor
-            scale = job.scales[pair] * (scored >> (donor + 1) & 1)
+            entry = row * job.n_donors + donor
+            scale = job.scales[entry] * (scored >> (donor + 1) & 1)
             if width == 1:
-                job.scores[pair] += scale * number
+                job.scores[entry] += scale * number
             else:
-                _add_scaled(job.scores[pair * width :], tree.values[int(number) * width :], scale, width)
-
-
-@inlined
-def _add_scaled(sums: Floats, values: Floats, scale: float, width: int) -> None:
-    for output in range(0, width - LANES + 1, LANES):
-        store(sums, output, load(sums, output) + scale * load(values, output))
-    for output in range(width & -LANES, width):
-        sums[output] += scale * values[output]
+                add_scaled(job.scores[entry * width :], tree.values[int(number) * width :], scale, width)
 
 
 @inlined
@@ -112,23 +87,23 @@ def _add_difference(sums: Floats, new: Floats, old: Floats, scale: float, width:
 
 @inlined
 def _drop_unchanged(job: Shuffle, count: int) -> int:
-    """Leaves of one class share their number, so many trips of a classifier end as the row itself does."""
-    seats, taken, numbers, leaves = job.arrived_seats, job.arrived_taken, job.arrived_numbers, job.leaves
-    kept = 0
+    """Leaves of one class share their number, so many detours of a classifier end as the row itself does."""
+    pairs, taken, numbers = job.detours.arrived_rows, job.detours.arrived_groups, job.detours.arrived_numbers
+    leaves, kept = job.leaves, 0
     for place in range(count):
-        seat, number = seats[place], numbers[place]
-        seats[kept], taken[kept], numbers[kept] = seat, taken[place], number
-        kept += number != leaves[seat >> _SEAT_BITS]
+        pair, number = pairs[place], numbers[place]
+        pairs[kept], taken[kept], numbers[kept] = pair, taken[place], number
+        kept += number != leaves[pair >> _DONOR_BITS]
     return kept
 
 
 @inlined
 def _record_changes(job: Shuffle, values: Floats, count: int) -> None:
-    seats, taken, numbers, changes = job.arrived_seats, job.arrived_taken, job.arrived_numbers, job.changes
+    pairs, taken, numbers = job.detours.arrived_rows, job.detours.arrived_groups, job.detours.arrived_numbers
     cell_numbers, leaves, scales, width = job.cell_numbers, job.leaves, job.scales, job.walk.width
-    n_groups, n_donors = job.n_groups, job.n_donors
+    changes, n_groups, n_donors = job.changes, job.n_groups, job.n_donors
     for place in range(count):
-        row, donor = seats[place] >> _SEAT_BITS, (seats[place] & (SEATS - 1)) - 1
+        row, donor = pairs[place] >> _DONOR_BITS, (pairs[place] & MOST_DONORS) - 1
         cell = row * n_groups + taken[place]
         if not cell_numbers[cell]:
             job.cells[job.n_cells] = cell
@@ -144,32 +119,32 @@ def _record_changes(job: Shuffle, values: Floats, count: int) -> None:
 
 @inlined
 def _follow_own_paths(job: Shuffle, index: int, first: int, count: int) -> None:
-    """Start a trip wherever a donor first leaves a row's path for a group. The donors lie in the lanes."""
-    rows, current, at, seats, taken = job.rows, job.nodes, job.at, job.seats, job.taken
+    """Start a detour wherever a donor first leaves a row's path for a group. The donors lie in the lanes."""
+    at, pairs, taken = job.detours.at, job.detours.rows, job.detours.groups
     tile, feature_step, groups, n_groups = job.walk.tile, job.walk.feature_step, job.groups, job.n_groups
-    tree, parted, stamp, bits, n_trips = job.walk.trees[index], job.parted, job.stamp, load(job.bits, 0), 0
-    nodes = tree.nodes
+    tree, parted, stamp, bits = job.walk.trees[index], job.parted, job.stamp, load(job.bits, 0)
+    rows, current, nodes, n_detours = job.rows, job.nodes, tree.nodes, 0
     while count:
         kept = 0
         for place in range(count):
             row, node = rows[place], nodes[current[place]]
-            test, left, group = node.test, node.left, groups[node.test >> 1]
-            cells = load(tile, max((test >> 1) - 1, 0) * feature_step + row)
+            test, left, group = node.test, node.left, groups[feature_of(node.test) + 1]
+            cells = load(tile, max(feature_of(test), 0) * feature_step + row)
             sides = where(goes_left(node.number, splat(test), cells), 0, 1)
             side, marks = lane(sides, 0), ((row - first) * (n_groups + 1) + group) * LANES
-            scored = bits & (_seats_scored(job, index, row) * (group < n_groups)) != 0
+            scored = bits & (_pairs_scored(job, index, row) * (group < n_groups)) != 0
             parting = scored & (sides != side) & (load(parted, marks) != stamp)
             store(parted, marks, where(parting, stamp, load(parted, marks)))
-            store(at, n_trips, 2 * (left + 1 - side))
-            store_packed(seats, n_trips, counting_from(row * SEATS), parting)
-            store(taken, n_trips, group)
+            store(at, n_detours, 2 * (left + 1 - side))
+            store_packed(pairs, n_detours, counting_from(row * PAIRS_PER_ROW), parting)
+            store(taken, n_detours, group)
             rows[kept], current[kept] = row, left + side
-            n_trips, kept = n_trips + count_true(parting), kept + (test != 0)
+            n_detours, kept = n_detours + count_true(parting), kept + is_split(test)
         count = kept
-        if not count or n_trips + count * job.n_donors > MOST_TRIPS:
-            _finish_trips(job, nodes, n_trips)
-            _record_changes(job, tree.values, _drop_unchanged(job, n_trips))
-            n_trips = 0
+        if not count or n_detours + count * job.n_donors > MOST_DETOURS:
+            _finish_detours(job, nodes, n_detours)
+            _record_changes(job, tree.values, _drop_unchanged(job, n_detours))
+            n_detours = 0
 
 
 @compiled
@@ -182,7 +157,7 @@ def shuffle(job: Shuffle) -> None:
             count = 0
             for row in range(first, min(first + SHUFFLE_BLOCK, job.n_rows)):
                 job.rows[count], job.nodes[count] = row, 0
-                count += _seats_scored(job, index, row) != 0
+                count += _pairs_scored(job, index, row) != 0
             job.stamp += 1
             _score_own_leaves(job, index, count)
             _follow_own_paths(job, index, first, count)

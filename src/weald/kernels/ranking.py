@@ -51,11 +51,8 @@ def number_values(job: Numbering) -> None:
 def look_up_ranks(job: RankLookup) -> None:
     n_rows, ranks, width = job.numbering.n_rows, job.ranks, len(job.ranks_of_places) // len(job.columns)
     for index in range(len(job.columns)):
-        places, table = (
-            job.numbering.places[job.columns[index] * n_rows :],
-            job.ranks_of_places[index * width :],
-        )
-        size_shift = job.size_shifts[index]
+        places = job.numbering.places[job.columns[index] * n_rows :]
+        table, size_shift = job.ranks_of_places[index * width :], job.size_shifts[index]
         for row in range(n_rows):
             write_narrow(ranks, size_shift, row, table[places[row]])
         ranks = ranks[n_rows << size_shift :]
@@ -97,8 +94,9 @@ def _radix_sort(job: Ranking, order: Longs, telling_bits: int) -> None:
         n_bits = (high - low) // (n_passes - done)
         _sort_by_digit(source, target, job.digit_counts, low, n_bits)
         low, source, target = low + n_bits, target, source
-    for place in range(len(order) * (n_passes & 1)):
-        order[place] = source[place]
+    if n_passes & 1:
+        for place in range(len(order)):
+            order[place] = source[place]
 
 
 @compiled

@@ -7,8 +7,8 @@ range into the other of two lists, left rows first and each side in its old orde
     list 1   b e | a c d      the children's own splits write back into list 0
 """
 
-from weald.jit.lane_moves import store_packed
-from weald.jit.lanes import LANES, count_true, load, store
+from weald.jit.cross_lane import count_true, store_packed
+from weald.jit.lanes import LANES, load, store
 from weald.jit.lowering import compiled, inlined, write_narrow
 from weald.jit.structs import Floats, Ints
 from weald.kernels.gathering import rank_at
@@ -24,9 +24,9 @@ def draw_bag(bag: Bag) -> None:
     start = 0 if bag.draws else 1
     for unit in range(n_units):
         counts[unit] = start
-    if not bag.replace:
+    if bag.draws and not bag.replace:
         wanted = bag.draws
-        for unit in range(n_units if wanted else 0):
+        for unit in range(n_units):
             state = advanced(state)
             counts[unit] = below(state, n_units - unit) < wanted
             wanted -= counts[unit]
@@ -45,37 +45,32 @@ def draw_bag(bag: Bag) -> None:
 @compiled
 def _balance_classes(g: Grower, size: int) -> None:
     """Give each class that was drawn the same weight in this bag, for each output."""
-    counts, draws, rows = g.bag.counts, g.class_draws, g.row_lists
-    for output in range(len(g.balance_labels) // len(counts)):
-        labels, n_drawn, n_classes = g.balance_labels[output * len(counts) :], 0, 0
+    counts, draws, rows = g.tree.bag.counts, g.tree.class_draws, g.tree.row_lists
+    for output in range(len(g.data.balance_labels) // len(counts)):
+        labels, n_drawn, n_labels = g.data.balance_labels[output * len(counts) :], 0, 0
         for label in range(len(draws)):
             draws[label] = 0.0
         for j in range(size):
-            n_classes += draws[labels[rows[j]]] == 0
+            n_labels += draws[labels[rows[j]]] == 0
             n_drawn += counts[rows[j]]
             draws[labels[rows[j]]] += counts[rows[j]]
         for j in range(size):
-            g.payloads[j] *= n_drawn / (n_classes * draws[labels[rows[j]]])
+            g.tree.payloads[j] *= n_drawn / (n_labels * draws[labels[rows[j]]])
 
 
 @compiled
 def list_bag(g: Grower) -> int:
     """Fill the first list with the bag's distinct rows, and return how many there are."""
-    counts, weights, row_order, rows, tallies = (
-        g.bag.counts,
-        g.row_weights,
-        g.row_order,
-        g.row_lists,
-        g.payloads,
-    )
-    size, mark = 0, ROW_MARK * g.marked
+    counts, weights, row_order = g.tree.bag.counts, g.data.row_weights, g.data.row_order
+    rows, tallies = g.tree.row_lists, g.tree.payloads
+    size, mark = 0, ROW_MARK if g.data.marked else 0.0
     for place in range(len(counts)):
         row = row_order[place] if len(row_order) else place
         weight = counts[row] * (weights[row] if len(weights) else 1.0)
         rows[size], tallies[size] = row, weight + mark
         size += weight > 0
-    for target in range(g.n_targets):
-        source, listed = g.targets[target * len(counts) :], g.payloads[(1 + target) * g.list_length :]
+    for target in range(g.data.n_targets):
+        source, listed = g.data.targets[target * len(counts) :], tallies[(1 + target) * g.tree.list_length :]
         for j in range(size):
             listed[j] = source[rows[j]]
     _balance_classes(g, size)
@@ -85,17 +80,24 @@ def list_bag(g: Grower) -> int:
 @inlined
 def node_lists(g: Grower, side: int) -> tuple[Ints, Floats]:
     """The current node's rows and payload in one of the two lists."""
-    first = side * g.list_length
-    return g.row_lists[first + g.task.start :], g.payloads[first * (1 + g.n_targets) + g.task.start :]
+    first, start = side * g.tree.list_length, g.current.start
+    return g.tree.row_lists[first + start :], g.tree.payloads[first * (1 + g.data.n_targets) + start :]
 
 
 @inlined
-def _move_side(g: Grower, plane: int, to_left: bool) -> None:
-    """Move one side's rows, with their tallies and the targets in one plane."""
-    ranks, rows, tallies, targets = g.whole.ranks, g.rows, g.payload, g.payload[plane * g.list_length :]
-    new_rows, new_tallies = node_lists(g, 1 - g.task.side)
-    new_targets, cut, at = new_tallies[plane * g.list_length :], g.task.cut, 0 if to_left else g.task.n_left
-    for j in range(0, g.task.size, LANES):
+def node_targets(g: Grower, target: int) -> Floats:
+    """One target of the current node's rows. The payload holds the tallies first."""
+    return g.node.payload[(1 + target) * g.tree.list_length :]
+
+
+@inlined
+def _move_side(g: Grower, target: int, to_left: bool) -> None:
+    """Move one side's rows, with their tallies and one target."""
+    ranks, rows, tallies, targets = g.whole.ranks, g.node.rows, g.node.payload, node_targets(g, target)
+    new_rows, new_tallies = node_lists(g, 1 - g.current.side)
+    new_targets = new_tallies[(1 + target) * g.tree.list_length :]
+    cut, at = g.current.cut, 0 if to_left else g.current.n_left
+    for j in range(0, g.current.size, LANES):
         chosen = load(ranks, j) <= cut if to_left else load(ranks, j) > cut
         store_packed(new_rows, at, load(rows, j), chosen)
         store_packed(new_tallies, at, load(tallies, j), chosen)
@@ -106,12 +108,12 @@ def _move_side(g: Grower, plane: int, to_left: bool) -> None:
 @inlined
 def partition(g: Grower) -> None:
     """Whole vectors are written, so the right side goes last, and what it overruns is put back."""
-    (rows, tallies), end = node_lists(g, 1 - g.task.side), g.task.size
-    for plane in range(1, 1 + g.n_targets):
-        targets = tallies[plane * g.list_length :]
+    (rows, tallies), end = node_lists(g, 1 - g.current.side), g.current.size
+    for target in range(g.data.n_targets):
+        targets = tallies[(1 + target) * g.tree.list_length :]
         next_rows, next_tallies, next_targets = load(rows, end), load(tallies, end), load(targets, end)
-        _move_side(g, plane, True)
-        _move_side(g, plane, False)
+        _move_side(g, target, True)
+        _move_side(g, target, False)
         store(rows, end, next_rows)
         store(tallies, end, next_tallies)
         store(targets, end, next_targets)
@@ -120,17 +122,18 @@ def partition(g: Grower) -> None:
 @compiled
 def copy_to_next_block(g: Grower) -> None:
     """Copy the node's ranks side by side, so that its whole subtree reads them from the cache."""
-    task, rows, size = g.task, g.rows, g.task.size
-    task.block += 1
-    for place in range(task.n_constant, g.tree_features):
-        column = g.columns[g.order[place]]
+    current, rows, size = g.current, g.node.rows, g.current.size
+    current.block += 1
+    copies = g.data.blocks[current.block].columns
+    for place in range(current.n_constant, g.settings.tree_features):
+        index = g.tree.order[place]
         source, size_shift, copy = (
-            column.ranks,
-            column.size_shift,
-            g.blocks[task.block].columns[g.order[place]].ranks,
+            g.node.columns[index].ranks,
+            g.node.columns[index].size_shift,
+            copies[index].ranks,
         )
         for j in range(size):
             write_narrow(copy, size_shift, j, rank_at(source, size_shift, rows[j]))
     for j in range(size):
         rows[j] = j
-    g.columns = g.blocks[task.block].columns
+    g.node.columns = copies

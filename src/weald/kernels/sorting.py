@@ -18,13 +18,13 @@ def last_at_most(ascending: Any, first: int, count: int, limit: float) -> int:
 
 
 @compiled
-def renumber(ranker: SortScratch, keys: Ints, size: int, low: int, high: int) -> int:
+def renumber(sorter: SortScratch, keys: Ints, size: int, low: int, high: int) -> int:
     """Number the distinct keys in order, into `local` and `distinct`, and return how many there are.
 
     A key's number is the count of lower bits set in a bitmap of the keys. Where that bitmap would have
     more words than there are keys, the leading bits are numbered first and six more join each round.
     """
-    local, bitmap, before = ranker.local, ranker.bitmap, ranker.before
+    local, bitmap, before = sorter.local, sorter.bitmap, sorter.before
     shift = 0
     while (high - low) >> shift >= 64 * size:
         shift += 1
@@ -49,16 +49,16 @@ def renumber(ranker: SortScratch, keys: Ints, size: int, low: int, high: int) ->
         if step == 0:
             break
         n_words = (count << step >> 6) + 1
-    distinct = ranker.distinct
+    distinct = sorter.distinct
     for j in range(size):
         distinct[local[j]] = keys[j]
     return count
 
 
 @compiled
-def sort_numbered(ranker: SortScratch, size: int, count: int) -> None:
+def sort_numbered(sorter: SortScratch, size: int, count: int) -> None:
     """After `renumber`, fill `order` with the keys' indices from lowest to highest."""
-    local, starts, order = ranker.local, ranker.before, ranker.order
+    local, starts, order = sorter.local, sorter.starts, sorter.order
     for number in range(count + 1):
         starts[number] = 0
     for j in range(size):
@@ -71,5 +71,5 @@ def sort_numbered(ranker: SortScratch, size: int, count: int) -> None:
 
 
 @inlined
-def sort_stably(ranker: SortScratch, keys: Ints, size: int, low: int, high: int) -> None:
-    sort_numbered(ranker, size, renumber(ranker, keys, size, low, high))
+def sort_stably(sorter: SortScratch, keys: Ints, size: int, low: int, high: int) -> None:
+    sort_numbered(sorter, size, renumber(sorter, keys, size, low, high))

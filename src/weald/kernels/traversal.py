@@ -3,6 +3,7 @@
 import math
 
 from weald.jit.lowering import compiled, inlined
+from weald.kernels.descent import feature_of, is_split
 from weald.kernels.layouts.tree_jobs import DecisionPaths, Preorder, Pruning, SplitStatistics, SubtreeSums
 
 
@@ -13,7 +14,7 @@ def list_preorder(job: Preorder) -> None:
     for place in range(len(nodes)):
         index = job.order[place] = stack[n_stacked - 1]
         stack[n_stacked - 1], stack[n_stacked] = nodes[index].left + 1, nodes[index].left
-        n_stacked += 1 if nodes[index].test else -1
+        n_stacked += 1 if is_split(nodes[index].test) else -1
 
 
 @compiled
@@ -23,10 +24,10 @@ def link_preorder(job: Preorder) -> None:
     stack[0] = 0
     for place in range(len(nodes)):
         index = job.order[place] = stack[n_stacked - 1]
-        is_split = job.is_split[place]
-        nodes[index].left = n_linked if is_split else index
+        splits = job.is_split[place]
+        nodes[index].left = n_linked if splits else index
         stack[n_stacked - 1], stack[n_stacked] = n_linked + 1, n_linked
-        n_stacked, n_linked = n_stacked + 2 * is_split - 1, n_linked + 2 * is_split
+        n_stacked, n_linked = n_stacked + 2 * splits - 1, n_linked + 2 * splits
 
 
 @compiled
@@ -34,8 +35,9 @@ def add_up(job: SubtreeSums) -> None:
     nodes, columns, width = job.nodes, job.columns, job.width
     for index in range(len(nodes) - 1, -1, -1):
         left = nodes[index].left * width
-        for column in range(width if nodes[index].test else 0):
-            columns[index * width + column] += columns[left + column] + columns[left + width + column]
+        if is_split(nodes[index].test):
+            for column in range(width):
+                columns[index * width + column] += columns[left + column] + columns[left + width + column]
 
 
 @compiled
@@ -44,10 +46,10 @@ def prune(job: Pruning) -> None:
     nodes, costs, kept = job.nodes, job.costs, job.kept
     for index in range(len(nodes) - 1, -1, -1):
         left, kept[index] = nodes[index].left, 1
-        if nodes[index].test and costs[left] + costs[left + 1] < costs[index]:
+        if is_split(nodes[index].test) and costs[left] + costs[left + 1] < costs[index]:
             costs[index], kept[index] = costs[left] + costs[left + 1], 2
     for index in range(len(nodes)):
-        if nodes[index].test and kept[index] != 2:
+        if is_split(nodes[index].test) and kept[index] != 2:
             kept[nodes[index].left] = kept[nodes[index].left + 1] = 0
 
 
@@ -83,14 +85,15 @@ def _fill_leaves(job: SplitStatistics) -> int:
     n_splits = 0
     for index in range(len(nodes)):
         splits[n_splits] = leaves[index - n_splits] = index
-        n_splits += nodes[index].test != 0
+        n_splits += is_split(nodes[index].test)
     for place in range(len(nodes) - n_splits):
         index = leaves[place]
         job.weights[index], number = job.leaf_weights[place], nodes[index].number
         if width == 1:
             values[index] = number
-        for output in range(width if width > 1 else 0):
-            values[index * width + output] = job.value_rows[int(number) * width + output]
+        else:
+            for output in range(width):
+                values[index * width + output] = job.value_rows[int(number) * width + output]
         if job.logarithmic:
             _note_entropy(job, index)
     return n_splits
@@ -111,11 +114,11 @@ def merge_leaves(job: SplitStatistics) -> None:
             first, second = values[left * width + output], values[(left + 1) * width + output]
             values[index * width + output] = left_share * first + right_share * second
             squares += (first - second) * (first - second)
-        gain = left_weight * right_share * squares * (1 + job.two_classes)
+        gain = left_weight * right_share * squares * (2 if job.two_classes else 1)
         if job.logarithmic:
             _note_entropy(job, index)
             gain = left_weight * (entropies[left] - entropies[index])
             gain += right_weight * (entropies[left + 1] - entropies[index])
         job.gains[index] = gain = max(gain, 0.0) * job.scale
         if len(job.feature_gains):
-            job.feature_gains[(nodes[index].test >> 1) - 1] += gain
+            job.feature_gains[feature_of(nodes[index].test)] += gain

@@ -1,35 +1,34 @@
-"""The grower's state.
+"""The state of the grower, in one part for each job, and of boosting around it.
 
 Glossary:
     rank       A value's place among its column's distinct values. Trees are grown on ranks.
     tally      A row's weight. Whole weights also carry ROW_MARK, so one sum gives weight and row count.
     plane      One number per row that is added up on each side of a cut: the tally, a weighted target,
-               or the weight of one class. Planes are handled two at a time.
+               or the weight of one class. Planes are handled in pairs.
     run        The rows that contribute to one pair of planes. Rows are kept sorted by class, so each
                row is in one run however many classes there are.
     cut        The highest rank that goes left.
-    aspect     A column's index and how it is being looked at: see the flags below.
-    candidate  An aspect, a cut, and each plane's sum on the left.
+    tag        A column's index, shifted left by FLAG_BITS, and the flags below.
+    candidate  A tag, a cut, and each plane's sum on the left.
 """
 
-from weald.jit.structs import Bytes, Floats, Int, Ints, Kernel, Longs, Span, Struct, Word, Words
+from weald.jit.structs import Bytes, Embedded, Floats, Int, Ints, Kernel, Longs, Span, Struct, Word, Words
 from weald.kernels.layouts.nodes import TreeNode
 
 ROW_MARK = 2.0**-27
 MOST_MARKED = 2**26  # Weight and count both stay exact below this.
 BATCH = 320  # Candidates scored at a time: few enough to stay in the first-level cache.
 MOST_BINS = 2**15 - 16
-PADDING = 32  # Lanes read and write a little past the end of a list.
 
-MISSING_RIGHT, MISSING_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16
-ASPECT_BITS = 5
+MISSING_RIGHT, MISSING_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16  # COARSE: the cut is a bin's edge.
+FLAG_BITS = 5
 
 
 class RankColumn(Struct):
     ranks: Bytes  # 1, 2 or 4 bytes each, and 3 to spare.
     size_shift: Int
     direction: Int  # RISING, FALLING or 0.
-    has_missing: bool  # If so, rank 0 is the gap.
+    has_missing: bool  # If so, rank 0 stands for a missing value.
     exact: bool  # Never binned.
     zero_rank: Int  # Sparse: the rank of rows that are not listed.
     values: Floats  # Of each rank.
@@ -41,6 +40,7 @@ class CategoryCodes(Struct):
 
     feature: int
     n_levels: int  # With the unseen level.
+    offset: int  # Of its table, in a tree's `level_ranks`.
     codes: Bytes
 
 
@@ -67,7 +67,7 @@ class Bag(Struct):
 class RowRun(Struct):
     first: int  # In the sample's ranks.
     length: int
-    offset: int  # Of its pairs, in the grower's `pairs`.
+    offset: int  # Of its pairs, in the sample's `pairs`.
 
 
 class RankSample(Struct):
@@ -77,6 +77,7 @@ class RankSample(Struct):
     size: int
     low: int
     high: int
+    pairs: Floats  # Two planes of each row, one run after another.
     runs: Span[RowRun]
 
 
@@ -94,26 +95,28 @@ class NodeRecord(Struct):
     ceiling: float
     # Its best split:
     gain: float
-    aspect: int
+    tag: int
     cut: int
-    threshold: float  # Of a best cut, the bits hold the ranks on either side: see `search._find_neighbours`.
+    threshold: float  # Or the ranks on either side of a best cut: see `splitter._find_neighbours`.
     n_left: int
     middle_value: float
 
 
 class SortScratch(Struct):
-    """Scratch space for renumbering and sorting ranks."""
+    """For renumbering and sorting ranks."""
 
-    local: Ints
+    local: Ints  # Each key's place among the distinct keys.
     distinct: Ints
-    bitmap: Longs
-    before: Ints
+    bitmap: Longs  # All zeros between uses.
+    before: Ints  # How many bits are set before each word of the bitmap.
+    starts: Ints  # Where each distinct key goes in `order`.
     order: Ints
 
 
 class MedianLists(Struct):
     """The node's rows in order of each target, and a linked list through them."""
 
+    target_ranks: Embedded[RankSample]
     places: Ints
     targets: Floats
     weights: Floats
@@ -121,16 +124,17 @@ class MedianLists(Struct):
     previous: Ints
 
 
-class Grower(Struct):
-    """All that one thread needs to grow trees."""
+class LevelScratch(Struct):
+    """For ordering one categorical column. Each list has an entry for each level."""
 
-    # The steps that differ between forests.
-    summarise: Kernel
-    search: Kernel
-    pick: Kernel
-    order_levels: Kernel
+    counts: Floats
+    tallies: Floats
+    means: Floats
+    shuffled: Ints
+    keys: Ints
 
-    # Settings.
+
+class GrowerSettings(Struct):
     max_depth: int
     min_split: int
     min_leaf: int
@@ -144,82 +148,91 @@ class Grower(Struct):
     attempts: int
     midpoints: bool  # Cuts are the best ones, and not drawn.
     monotonic: bool
-    by_class: bool
-    centred: bool
     keep_splits: bool  # Record splits' statistics too, where the leaves' do not imply them.
-    marked: bool
-    rounder: float  # Adding and subtracting it strips a tally's marks.
 
-    # Data.
-    bag: Bag
+
+class GrowerData(Struct):
+    """The training rows."""
+
     blocks: Span[RankBlock]
     categories: Span[CategoryCodes]
-    row_order: Ints
+    row_order: Ints  # Optional: the rows sorted by class.
     row_weights: Floats  # Optional.
-    targets: Floats  # One plane of training rows after another.
+    marked: bool  # Whether tallies carry ROW_MARK.
+    rounder: float  # Adding and subtracting it strips a tally's marks.
+    targets: Floats  # One target of every row after another.
     n_targets: int
     n_outputs: int
     width: int  # Numbers per leaf.
+    by_class: bool  # Whether each class has a plane.
+    centred: bool  # Whether a node measures its targets from its first row's.
     unit: float  # The targets were divided by this.
     impurity_unit: float
     balance_labels: Ints  # Optional: outputs by rows. Classes are balanced within each bag.
-    class_draws: Floats
-    stop: Bytes
 
-    # The tree in progress.
+
+class TreeState(Struct):
+    """The tree in progress."""
+
+    bag: Bag
+    class_draws: Floats  # How often each class is in the bag.
     random: Word
     root_weight: float
-    order: Ints
+    order: Ints  # Of the columns.
     row_lists: Ints  # Two, which partitions write to in turn.
     payloads: Floats  # Tallies and targets, in the order of the row lists.
     list_length: int
     stack: Span[NodeRecord]
     heap: Span[NodeRecord]
+    splits: Ints  # The nodes that wait for their thresholds.
     pure_rows: Ints  # The row of `values` that each class's pure leaves share.
     n_nodes: int
     n_value_rows: int
 
-    # The node in progress.
-    task: NodeRecord
+
+class NodeState(Struct):
+    """The rows of the node in progress, and their sums."""
+
     columns: Span[RankColumn]
     rows: Ints
     payload: Floats
-    pairs: Floats
-    totals: Floats
-    means: Floats
+    positions: Ints  # Sparse: each training row's place in the node, or -1.
+    picked: Ints  # The places of the rows that go into the grower's `part`,
+    picked_ranks: Ints  # and their ranks.
+    totals: Floats  # Of each plane.
     classes: Ints  # Of each plane.
     n_planes: int
     count_plane: int  # Without marks, rows are counted in a plane of their own.
     n_runs: int
+    means: Floats
     weight: float
     origin: float
     impurity: float
     pure: bool
-    whole: RankSample
-    part: RankSample
-    picked: Ints
-    positions: Ints  # Sparse: each row's place in the node, or -1.
-    ranker: SortScratch
-    medians: MedianLists
-    cells: Floats  # A histogram, all zeros between uses.
-    places: Ints  # Each row's cell.
-    level_sums: Floats
-    binning: bool
-    binned: bool
 
-    # Candidates.
-    capacity: int
+
+class CandidateCuts(Struct):
+    """The candidates that wait to be scored, and the histogram that they come from."""
+
+    count: int
+    capacity: int  # The most that one column may add at once.
     stride: int
-    n_candidates: int
-    left: Floats
+    left: Floats  # Planes by `stride`.
     cuts: Ints
-    aspects: Ints
+    tags: Ints
     thresholds: Floats
-    best_left: Floats
+    best_left: Floats  # The winner's sums.
+    binning: bool  # Whether columns may be binned,
+    binned: bool  # and whether any was.
+    cells: Floats  # The histogram, all zeros between uses.
+    row_cells: Ints  # Each row's cell.
+    running_sums: Floats  # Of each plane, where the rows are sorted instead. All zeros between uses.
 
-    # Results, one tree after another.
-    seeds: Words
-    sizes: Longs  # Per tree: nodes, records and rows of values.
+
+class GrowerOutput(Struct):
+    """One tree after another. Each span is moved past a tree when it is done."""
+
+    sizes: Longs  # Three for each tree: its nodes, its records of statistics, and its rows of values.
     nodes: Span[TreeNode]
     values: Floats
     level_ranks: Ints
@@ -229,42 +242,66 @@ class Grower(Struct):
     numbers: Floats
 
 
+class Grower(Struct):
+    """All that one thread needs to grow trees."""
+
+    summarise: Kernel  # These four differ between forests.
+    search: Kernel
+    pick: Kernel
+    order_levels: Kernel
+    seeds: Words
+    stop: Bytes
+    settings: Embedded[GrowerSettings]
+    data: Embedded[GrowerData]
+    tree: Embedded[TreeState]
+    current: NodeRecord
+    node: Embedded[NodeState]
+    whole: Embedded[RankSample]  # All the node's rows.
+    part: Embedded[RankSample]  # Some of them, and a stand-in for the others.
+    candidates: Embedded[CandidateCuts]
+    sorter: Embedded[SortScratch]
+    medians: Embedded[MedianLists]
+    levels: Embedded[LevelScratch]
+    output: Embedded[GrowerOutput]
+
+
+SQUARED_LOSS, LOGISTIC_LOSS, SOFTMAX_LOSS = range(3)
 MEAN_DRAWN_WEIGHT = 16
 CLASS_LANES = 8  # A row of several classes is padded to a multiple of this.
 
 
 class BoostingJob(Struct):
-    """A row's slope is its truth less its estimate, and its curvature the loss's second derivative."""
+    """Adds rounds to a chain. The trees, with their final leaves, are left in the grower's output."""
 
     grower: Grower  # Each round overwrites its targets and row weights.
     grow: Kernel
     seeds: Words  # One for each round to add.
-    are_classes: bool
+    loss: int
     width: int
     stride: int  # The width with its padding.
     rate: float
-    damping: float  # Added to each leaf's curvature.
+    damping: float  # Added to each leaf's Hessian.
     longest_step: float
     draws: float  # About so many rows shape a tree.
 
     columns: Span[RankColumn]  # With level codes, not a tree's ranks of them.
-    first_levels: Ints  # Where each feature's table starts in `level_ranks`, or -1 if it is numeric.
-    level_ranks: Ints  # Of the tree in progress.
+    level_offsets: Ints  # Of each feature's table in a tree's `level_ranks`, or -1 if it is numeric.
+    latest: Span[GrowerOutput]  # One: the grower's output as it stood at the start of this round's tree.
+    values: Floats  # Softmax: the leaves' steps, which take the place of the grower's `values`.
     truth: Floats  # A number, or the index of a class.
     weights: Floats  # 0 for the rows that are held out.
     estimates: Floats  # Numbers, the second class's odds, or each class's probability.
-    slopes: Floats  # With several classes, these two are summed over them, without their signs.
-    curvatures: Floats
-    mixtures: Floats  # Several classes: for each round, a number for each class.
+    gradients: Floats  # Under softmax, the gradient for the row's own class,
+    hessians: Floats  # and the sum of the Hessian's diagonal.
+    mixtures: Floats  # Softmax: for each round, a number for each class.
+    drawn_rows: Ints
+    chances: Floats  # Of each drawn row.
 
     rows: Ints  # A node is a range of this list.
-    spare_rows: Ints
+    right_rows: Ints  # Those that go right, while a node is partitioned.
     ranks: Ints
     ranges: Ints  # Each node's start and end.
-    column_ranks: Ints  # Sparse: one column spelled out.
-    sums: Floats
-
-    # Results, one tree's leaves after another's.
-    steps: Floats
-    counts: Ints
-    covers: Floats
+    column_ranks: Ints  # Sparse: one column's rank for every row, less its rank of zero.
+    leaf_gradients: Floats  # Softmax: these three have an entry for each class.
+    leaf_hessians: Floats
+    leaf_factors: Floats

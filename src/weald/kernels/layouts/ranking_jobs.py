@@ -33,13 +33,13 @@ class Ranking(Struct):
     keys: Longs  # The values' bits at first, then whole numbers that sort as they do.
     order: Longs  # The row is in the bits of `row_mask`, and the rest is the front of its key.
     row_mask: int
-    spare: Longs  # For sorting: the memory of `values`.
+    spare: Longs  # For sorting. It shares the memory of `values`, which is written only afterwards.
     digit_counts: Ints
     in_order: bool  # Result: if false, the keys' fronts were too short, and the rest means nothing.
     ranks: Ints  # Result.
     values: Floats  # Result: each column's value of each rank, end to end.
     n_values: Longs  # Result.
-    has_missing: Bytes  # Result: if so, rank 0 is the gap.
+    has_missing: Bytes  # Result: if so, rank 0 stands for a missing value.
 
 
 class RankLookup(Struct):

@@ -1,6 +1,6 @@
 """The structs of the kernels that send rows down trees: `routing`, `permuting` and `quantiles`."""
 
-from weald.jit.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
+from weald.jit.structs import Bytes, Embedded, Floats, Ints, Longs, Singles, Span, Struct
 from weald.kernels.layouts.nodes import TreeNode
 
 BLOCK = 512  # Rows that descend a tree together.
@@ -19,6 +19,24 @@ class LevelTable(Struct):
     first: int
 
 
+class Descent(Struct):
+    """Rows on their way down one tree, and those that have reached a leaf, in no particular order."""
+
+    rows: Ints
+    at: Ints  # Twice the index of each one's node.
+    numbers: Floats  # These two are what that node holds.
+    tests: Ints
+    offsets: Ints  # Of the cell that it reads.
+    groups: Ints  # When permuting: the group of features that comes from a donor.
+    arrived_rows: Ints
+    arrived_nodes: Ints
+    arrived_numbers: Floats
+    arrived_groups: Ints
+
+    def make_room(self, n_rows: int) -> None:
+        self.reserve(dict.fromkeys(self.fields, n_rows), zeroed=True)
+
+
 class Walk(Struct):
     """Routes a tile of rows through trees.
 
@@ -32,7 +50,7 @@ class Walk(Struct):
     row_step: int
     feature_step: int
     level_tables: Span[LevelTable]
-    level_firsts: Ints  # Or the same by feature, with -1 for a number.
+    level_offsets: Ints  # Or the same by feature, with -1 for a number.
     levels: Ints  # Room for the rows' level codes, one categorical feature after another.
     bags: Bytes  # Optional: a bit per tree and training row. A tree skips the rows in its bag.
     first_row: int  # Of the tile, among the training rows.
@@ -42,29 +60,20 @@ class Walk(Struct):
     leaves: Ints  # Optional result: rows by trees.
     coming: TreeView  # The next tree, which is fetched into the cache meanwhile.
     n_fetched: int  # Bytes.
-    # A block's rows on their way: twice the index of each one's node, and what that node holds.
-    rows: Ints
-    at: Ints
-    numbers: Floats
-    tests: Ints
-    offsets: Ints
-    # Those that have reached a leaf, in no particular order.
-    arrived_rows: Ints
-    arrived_at: Ints
-    arrived_numbers: Floats
+    descent: Embedded[Descent]
 
 
-SEATS = 8  # A row and its donors fill one vector.
-MOST_DONORS = SEATS - 1
+PAIRS_PER_ROW = 8  # A row and its donors fill one vector.
+MOST_DONORS = PAIRS_PER_ROW - 1
 SHUFFLE_BLOCK = 128  # Rows that go down a tree together.
-MOST_TRIPS = 2048  # At least a block's worth of vectors.
+MOST_DETOURS = 2048  # At least a block's worth of vectors.
 
 
 class Shuffle(Struct):
     """How each row's score changes when one group of features comes from another row, a donor.
 
-    The walk's tile holds one feature after another. A row's donors are the rows after it, and seat
-    `row * SEATS + k` stands for the row with its k-th donor. A cell is a row and a group whose score changes.
+    The walk's tile holds one feature after another. A row's donors are the rows after it. The pair of a row
+    and its k-th donor is `row * PAIRS_PER_ROW + k`. A cell is a row and a group whose score changes.
     """
 
     walk: Walk
@@ -73,7 +82,7 @@ class Shuffle(Struct):
     n_groups: int
     groups: Ints  # At feature + 1. `n_groups` for a feature that stays in place, and at 0.
     are_features: bool  # Whether each feature is the group of its own number.
-    voters: Bytes  # Optional: trees by rows, with bit k set if the tree scores the row's k-th seat.
+    voters: Bytes  # Optional: trees by rows, with bit k set if the tree scores the row with its k-th donor.
     bits: Ints  # 1, 2, 4 and so on.
     scales: Floats  # Rows by donors: the weight of one tree.
     scores: Floats  # Result: rows by donors by width, with nothing shuffled.
@@ -87,17 +96,8 @@ class Shuffle(Struct):
     nodes: Ints
     parted: Ints
     stamp: int
-    # Trips under way: twice the index of a node, a donor's seat, and the group taken from that donor.
-    at: Ints
-    seats: Ints
-    taken: Ints
-    numbers: Floats
-    tests: Ints
-    offsets: Ints
-    # Those that have reached a leaf.
-    arrived_seats: Ints
-    arrived_taken: Ints
-    arrived_numbers: Floats
+    detours: Embedded[Descent]  # Its rows are pairs.
+    tested_groups: Ints  # Of the node that each detour is at.
 
 
 WORD_SHIFT = 5  # Bitmaps use 32 bits of each word, so that no arithmetic on a word overflows.

@@ -5,7 +5,7 @@ from weald.kernels.layouts.nodes import TreeNode
 
 
 class Preorder(Struct):
-    """A tree's shape in preorder, the order that scikit-learn and the model file use."""
+    """A tree's nodes in preorder, the order that scikit-learn and the model file use."""
 
     nodes: Span[TreeNode]
     order: Ints  # The node at each place in preorder.
@@ -39,6 +39,8 @@ class DecisionPaths(Struct):
 
 
 class SplitStatistics(Struct):
+    """Works out a tree's splits from its leaves."""
+
     nodes: Span[TreeNode]
     leaf_weights: Floats  # In the order of `nodes`.
     value_rows: Floats  # The tree's `values`.
@@ -57,7 +59,7 @@ class SplitStatistics(Struct):
 
 
 class TreeExtent(Struct):
-    """Measures one tree."""
+    """Measures one tree. A player is one of the user's columns, with all its features."""
 
     nodes: Span[TreeNode]
     players: Ints  # Of each feature.
@@ -72,8 +74,8 @@ class PathEdge(Struct):
 
     node: int
     player: int  # That the parent tests.
-    earlier: int  # The depth of that player's last step before this one, or 0.
-    share: float  # The product of the player's steps' shares of the training weight, up to here.
+    earlier: int  # The depth of that player's last edge before this one, or 0.
+    share: float  # The product of the player's edges' shares of the training weight, up to here.
 
 
 class Attribution(Struct):
@@ -93,11 +95,12 @@ class Attribution(Struct):
     n_points: int
     points: Floats  # Of a quadrature rule on (0, 1).
     masses: Floats
-    latest: Ints  # The depth of each player's last step: zeros between calls.
-    factors: Floats  # 2 by points.
+    latest: Ints  # The depth of each player's last edge: zeros between calls.
+    factors: Floats  # 2 by points, for a row that follows the edge and one that does not.
+    credits: Floats  # Likewise: what the edge's player is paid for each unit of the sums below.
     # The rest have an entry for each depth.
-    steps: Span[PathEdge]
-    follows: Floats  # By block: 1 if the row takes every step of this player so far, or else 0.
+    edges: Span[PathEdge]
+    follows: Floats  # By block: 1 if the row takes every edge of this player so far, or else 0.
     inverses: Floats  # By points.
     products: Floats  # By block by points.
     sums: Floats  # By width by block by points.

@@ -1,0 +1,191 @@
+"""Operations across lanes: reductions, rearrangements, scattered loads and packed stores."""
+
+from functools import cache, partial
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+
+from weald.jit.lanes import FLOATS, INTS, LANES, WIDE, LanesType, extreme_of, shuffle, vector_pointer
+from weald.jit.lowering import I32, I64, call_llvm, primitive, typed_pointer
+from weald.jit.native import target_machine
+
+
+@primitive
+def twice_each(_: Any, lanes: Any) -> Any:
+    """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line keys up with pairs of numbers."""
+    picks = [at // 2 for at in range(WIDE)]
+    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: shuffle(b, x[0], x[0], picks)
+
+
+@primitive
+def fold_pairs(_: Any, lanes: Any) -> Any:
+    """The sum of the even lanes, and of the odd ones."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = _fold(builder, arguments[0], 2, builder.fadd)
+        sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.float64, 2)(lanes), emit
+
+
+@primitive
+def lane(_: Any, lanes: Any, index: Any) -> Any:
+    return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
+
+
+@primitive
+def count_true(_: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, _bits_set(b, x[0]))
+
+
+def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
+    """Combine the halves until `count` lanes are left: one fixed order on every processor."""
+    while values.type.count > count:
+        half = values.type.count // 2
+        values = combine(*(shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
+    return values
+
+
+def _reduction(combine: Any) -> Any:
+    def typer(_: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            folded = _fold(builder, arguments[0], 1, partial(combine, builder))
+            return context.cast(builder, builder.extract_element(folded, I32(0)), lanes.element, result)
+
+        result = types.int64 if lanes.element == types.int32 else types.float64
+        return result(lanes), emit
+
+    return primitive(typer)
+
+
+total = _reduction(lambda builder, low, high: builder.fadd(low, high))
+largest = _reduction(lambda builder, low, high: extreme_of(builder, ">", low, high))
+smallest = _reduction(lambda builder, low, high: extreme_of(builder, "<", low, high))
+
+
+@primitive
+def total_before(_: Any, lanes: Any) -> Any:
+    """In each lane, the sum of the lanes before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
+        for step in (1, 2, 4):
+            earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
+            values = builder.fadd(values, earlier)
+        return values
+
+    return FLOATS(FLOATS), emit
+
+
+def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = [shuffle(builder, arguments[0], arguments[1], picks[at : at + LANES]) for at in (0, LANES)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(lanes, 2)(lanes, lanes), emit
+
+
+@primitive
+def interleave(_: Any, firsts: Any, seconds: Any) -> Any:
+    """(a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors."""
+    return _two_shuffles(firsts, [at + side for at in range(LANES) for side in (0, LANES)])
+
+
+@primitive
+def separate(_: Any, front: Any, back: Any) -> Any:
+    """The reverse of `interleave`."""
+    return _two_shuffles(front, [at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])
+
+
+def _bits_set(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+def load_indices(builder: Any, span_type: Any, span: Any) -> list[Any]:
+    places = (typed_pointer(builder, span_type, span, I64(at), I32) for at in range(LANES))
+    return [builder.zext(builder.load(place), I64) for place in places]
+
+
+@primitive
+def load_each(_: Any, cells: Any, indices: Any) -> Any:
+    """The floats at the first indices, as doubles. One load each beats many processors' own gathers."""
+    number = ir.DoubleType() if cells.itemsize == 8 else ir.FloatType()
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.VectorType(number, LANES)(ir.Undefined)
+        for at, index in enumerate(load_indices(builder, indices, arguments[1])):
+            place = typed_pointer(builder, cells, arguments[0], index, number)
+            lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(at))
+        return builder.fpext(lanes, FLOATS.vector)
+
+    return FLOATS(cells, indices), emit
+
+
+@primitive
+def prefetch(_: Any, span: Any, offset: Any) -> Any:
+    """Start loading the cache line so many bytes into a span. Past its end, this does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = builder.gep(builder.extract_value(arguments[0], 0), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [place, I32(0), I32(3), I32(1)])
+
+    return types.none(span, types.int64), emit
+
+
+_WORDS = INTS.vector
+_PROBE = "define <16 x i32> @f(<16 x i32> %a, <16 x i32> %b) {%c = add <16 x i32> %a, %b  ret <16 x i32> %c}"
+
+
+@cache
+def _is_plain_avx2() -> bool:
+    """Asks the code generator, as a processor's name implies features that are listed nowhere else."""
+    assembly = target_machine().emit_assembly(llvm.parse_assembly(_PROBE))
+    return "vpaddd\t%ymm" in assembly and "zmm" not in assembly
+
+
+def _word_orders(builder: Any, n_lanes: int) -> Any:
+    """For every mask, which 32-bit words bring its lanes to the front."""
+    name, per_lane = f"word_orders_{n_lanes}", LANES // n_lanes
+    if name not in builder.module.globals:
+        orders = []
+        for mask in range(1 << n_lanes):
+            words = sorted(range(LANES), key=lambda word: not mask >> (word // per_lane) & 1)
+            orders.append(_WORDS(words))
+        table = ir.GlobalVariable(builder.module, ir.ArrayType(_WORDS, len(orders)), name)
+        table.initializer, table.global_constant = table.value_type(orders), True
+        table.linkage = "linkonce_odr"
+    return builder.module.globals[name]
+
+
+def _store_by_table(builder: Any, pointer: Any, lanes: LanesType, values: Any, chosen: Any) -> None:
+    """AVX2 has no instruction for this, and LLVM's stand-in is several times slower than a table."""
+    n_lanes, mask = LANES if lanes == INTS else LANES // 2, _bits_set(builder, chosen)
+    for first in range(0, LANES, n_lanes):
+        words = builder.bitcast(shuffle(builder, values, values, range(first, first + n_lanes)), _WORDS)
+        own = builder.and_(builder.lshr(mask, I64(first)), I64((1 << n_lanes) - 1))
+        order = builder.load(builder.gep(_word_orders(builder, n_lanes), [I32(0), own]))
+        front = call_llvm(builder, "llvm.x86.avx2.permd", _WORDS, words, order)
+        builder.store(front, builder.bitcast(pointer, _WORDS.as_pointer()), align=1)
+        pointer = builder.bitcast(pointer, lanes.vector.element.as_pointer())
+        pointer = builder.gep(pointer, [call_llvm(builder, "llvm.ctpop.i64", I64, own)])
+
+
+@primitive
+def store_packed(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
+    """Store the chosen lanes side by side. The rest of a whole vector may be overwritten with anything."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, (values, chosen) = vector_pointer(builder, signature, arguments, lanes), arguments[2:]
+        if _is_plain_avx2():
+            _store_by_table(builder, pointer, lanes, values, chosen)
+        else:
+            name = f"llvm.experimental.vector.compress.{lanes.suffix}"
+            front = call_llvm(builder, name, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
+            builder.store(front, pointer, align=1)
+
+    return types.none(span, types.int64, lanes, mask), emit
