@@ -13,6 +13,7 @@ from weald.forest.threads import share_out, thread_count
 from weald.forest.tree import Tree
 from weald.forest.tree_arrays import node_weights
 from weald.kernels import kernel
+from weald.kernels.layouts.nodes import feature_of, is_leaf
 from weald.kernels.layouts.tree_jobs import Attribution, PathEdge, TreeExtent
 from weald.model.calibration import Logistic
 from weald.model.linear import cells_of
@@ -82,7 +83,7 @@ def tested_features(forest: Forest) -> np.ndarray:
     """For each feature, whether any node tests it."""
     tested = np.zeros(len(forest.level_counts) + 1, bool)
     for tree in forest.trees:
-        tested[tree.nodes["test"] >> 1] = True
+        tested[feature_of(tree.nodes["test"]) + 1] = True
     return tested[1:]
 
 
@@ -107,7 +108,7 @@ def _prepare(forest: Forest, model: Model) -> _Prepared:
     )
     trees, expected = [], np.zeros(forest.width)
     for tree in forest.trees:
-        leaves, weights = np.flatnonzero(tree.nodes["test"] == 0), node_weights(tree)
+        leaves, weights = np.flatnonzero(is_leaf(tree.nodes["test"])), node_weights(tree)
         shares = weights[leaves, None] / weights[0]
         expected += np.sum(shares * tree.values_of(tree.nodes["number"][leaves]), axis=0) / len(forest.trees)
         job.set(nodes=tree.nodes)
@@ -161,7 +162,8 @@ class _Attributor:
             block=block,
             latest=np.zeros(len(self.columns), np.int32),
             factors=_aligned(2 * _padded(n_points)),
-            steps=np.empty(n_depths, PathEdge.dtype),
+            credits=_aligned(2 * _padded(n_points)),
+            edges=np.empty(n_depths, PathEdge.dtype),
             follows=_aligned(n_depths * block),
             inverses=_aligned(n_depths * _padded(n_points)),
             products=_aligned(n_depths * block * n_points),

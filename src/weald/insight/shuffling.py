@@ -6,12 +6,10 @@ import numpy as np
 
 from weald.forest.tiles import Tile
 from weald.kernels import kernel
-from weald.kernels.layouts.routing_jobs import MOST_TRIPS, SEATS, SHUFFLE_BLOCK, Shuffle
+from weald.kernels.layouts.routing_jobs import MOST_DETOURS, PAIRS_PER_ROW, SHUFFLE_BLOCK, Shuffle
 from weald.model.linear import Linear
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
-
-_LIST_LENGTH = MOST_TRIPS + 6 * SEATS  # Lanes go a little past the end of a list.
 
 
 class Shuffled(NamedTuple):
@@ -43,18 +41,6 @@ class Shuffler:
         self._model, self._features, self._bags, self._groups = model, features, bags, groups
         self._cells, self._cell_numbers = np.zeros((2, capacity * self._n_groups), np.int32)
         self._changes = np.zeros(capacity * self._n_groups * most_donors * model.outputs.width)
-        whole = (
-            "rows",
-            "nodes",
-            "at",
-            "seats",
-            "tests",
-            "offsets",
-            "taken",
-            "arrived_seats",
-            "arrived_taken",
-        )
-        fractional = ("numbers", "arrived_numbers")
         self._job = Shuffle(
             n_groups=self._n_groups,
             groups=np.append(self._n_groups, groups).astype(np.int32),
@@ -62,16 +48,16 @@ class Shuffler:
             cell_numbers=self._cell_numbers,
             cells=self._cells,
             changes=self._changes,
-            bits=1 << np.arange(SEATS, dtype=np.int32),
+            bits=1 << np.arange(PAIRS_PER_ROW, dtype=np.int32),
             leaves=np.empty(capacity),
-            parted=np.zeros(min(capacity, SHUFFLE_BLOCK) * (self._n_groups + 1) * SEATS, np.int32),
-            **dict(zip(whole, np.zeros((len(whole), _LIST_LENGTH), np.int32), strict=True)),
-            **dict(zip(fractional, np.zeros((len(fractional), _LIST_LENGTH)), strict=True)),
+            parted=np.zeros(min(capacity, SHUFFLE_BLOCK) * (self._n_groups + 1) * PAIRS_PER_ROW, np.int32),
         )
+        self._job.detours.make_room(MOST_DETOURS)
+        self._job.reserve({"rows": SHUFFLE_BLOCK, "nodes": SHUFFLE_BLOCK, "tested_groups": MOST_DETOURS})
 
     def shuffled(self, rows: np.ndarray, n_donors: int) -> Shuffled:
         """A row's donors are the next ones among `rows`, taken as a ring."""
-        model, job, ring = self._model, self._job, np.resize(rows, len(rows) + SEATS)
+        model, job, ring = self._model, self._job, np.resize(rows, len(rows) + PAIRS_PER_ROW)
         stacked = take_rows(self._features, ring)
         stacked = np.asfortranarray(stacked) if isinstance(stacked, np.ndarray) else stacked
         scores = np.zeros((len(rows), n_donors, model.outputs.width))
@@ -120,7 +106,10 @@ def _voters(bags: np.ndarray, ring: np.ndarray, n_donors: int) -> tuple[np.ndarr
     They are the trees that saw neither row, or failing those the ones that did not see the row itself. A
     tree knows the rare levels of a donor that it saw, so even a column of ids would seem to matter.
     """
-    unseen, n_rows = ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1, len(ring) - SEATS
+    unseen, n_rows = (
+        ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1,
+        len(ring) - PAIRS_PER_ROW,
+    )
     voters, counts = np.zeros((len(bags), n_rows), np.uint8), np.empty((n_rows, n_donors), np.int32)
     for donor in range(1, n_donors + 1):
         both = unseen[:, :n_rows] & unseen[:, donor : donor + n_rows]

@@ -6,6 +6,8 @@ So ranks are saved as bands, and every rank in a band loads as its lowest, which
 
 import numpy as np
 
+from weald.forest.tree import level_offsets
+from weald.kernels.layouts.nodes import feature_of
 from weald.model.packing import Entry
 
 _SHORT_TABLE = 256  # Up to this length, a rank takes one byte, and each is a band of its own.
@@ -17,7 +19,7 @@ class LevelTables:
     def __init__(self, level_counts: np.ndarray) -> None:
         self.n_features, self._features = len(level_counts), np.flatnonzero(level_counts)
         self._lengths = level_counts[self._features] + 1
-        self._firsts = self._lengths.cumsum() - self._lengths
+        self._firsts = level_offsets(level_counts)[self._features]
 
     def pack(
         self, ranks: np.ndarray, trees: np.ndarray, tests: np.ndarray, thresholds: np.ndarray
@@ -25,7 +27,7 @@ class LevelTables:
         """`ranks` has a row for each tree. The other arrays describe each split."""
         starts = np.tile(self._spread(self._lengths <= _SHORT_TABLE), (len(ranks), 1))
         starts[:, self._firsts] = True
-        features = (tests >> 1) - 1
+        features = feature_of(tests)
         cuts = np.flatnonzero(np.isin(features, self._features[self._lengths > _SHORT_TABLE]))
         tables = self._features.searchsorted(features[cuts])
         lowest_right = np.clip(np.floor(thresholds[cuts]) + 1, 0, self._lengths[tables] - 1)

@@ -9,7 +9,7 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
-from weald.kernels.layouts.nodes import TreeNode
+from weald.kernels.layouts.nodes import TreeNode, is_leaf, is_split, split_test
 from weald.model.archive import Writer
 from weald.model.level_packing import LevelTables
 from weald.model.packing import Entry, pack_array
@@ -47,7 +47,7 @@ def _arrays_of(trees: list[Tree], tables: LevelTables, writer: Writer) -> dict[s
     nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(TreeNode.dtype)
     writer.spend(len(trees) * _TREE_BYTES + nodes.nbytes)
     sizes = np.array([len(tree.nodes) for tree in trees])
-    splits, leaves = np.flatnonzero(nodes["test"] != 0), np.flatnonzero(nodes["test"] == 0)
+    splits, leaves = np.flatnonzero(is_split(nodes["test"])), np.flatnonzero(is_leaf(nodes["test"]))
     owners, thresholds = np.repeat(np.arange(len(trees)), sizes // 2), nodes["number"][splits]
     roots = (sizes.cumsum() - sizes)[owners]
     return {
@@ -133,8 +133,8 @@ def _read_nodes(batch: Entry, n_splits: np.ndarray, leaf_numbers: np.ndarray, n_
     sizes = 2 * n_splits + 1
     ends = sizes.cumsum()
     roots, total = ends - sizes, int(ends[-1])
-    tests = batch["tests"].indices(2 * (n_features + 1), total)
-    splits, leaves = np.flatnonzero(tests > 1), np.flatnonzero(tests == 0)
+    tests = batch["tests"].indices(split_test(n_features, False), total)
+    splits, leaves = np.flatnonzero(tests >= split_test(0, False)), np.flatnonzero(is_leaf(tests))
     counted = np.array_equal(splits.searchsorted(ends), n_splits.cumsum()) and len(leaves) == len(
         leaf_numbers
     )
