@@ -1,5 +1,7 @@
 """Best cuts, against a splitter that tries every one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from twins import (
@@ -13,8 +15,8 @@ from twins import (
     weights_for,
 )
 
-from weald.forest.outline import LEAF
 from weald.forest.settings import Sampling, Settings
+from weald.forest.tree_arrays import LEAF
 
 CRITERIA = ["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 WEIGHTS = ["no weights", "whole", "fractional"]
@@ -62,9 +64,12 @@ def test_a_node_with_more_values_than_a_histogram_holds_has_the_best_split(crite
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_leftovers_in_scratch_memory_change_nothing(criterion, monkeypatch):
+    def filled(byte, size, zeroed):
+        return np.full(size, 0 if zeroed else byte, np.uint8)
+
     problem, forests = random_problem(3, criterion, 200, "fractional", max_bins=16), []
     for byte in 0, 0x7F, 0xFF:
-        monkeypatch.setattr("weald.forest.memory._aligned", lambda size, byte=byte: np.full(size, byte, "u1"))
+        monkeypatch.setattr("weald.jit.structs.aligned_bytes", partial(filled, byte))
         forests.append(problem.grow().predict(problem.X).tobytes())
     assert len(set(forests)) == 1
 
@@ -131,14 +136,14 @@ def test_binning_finds_a_step_at_full_resolution(criterion, gaps):
             X = np.vstack([X, np.column_stack([random.normal(size=50), np.full(50, np.nan)])])
             y = np.append(y, np.full(50, 1 + (gaps == "high")))
         weights = random.uniform(1, 2, len(y)) if seed % 2 else None
-        shape = Problem(X, y, Settings(criterion), weights).grow().outline(0)
+        shape = Problem(X, y, Settings(criterion), weights).grow().tree_arrays(0)
         # Setting the gaps apart may beat every bin's edge, and then comes first.
         assert shape.thresholds[shape.features != LEAF].tolist() in ([step + 0.5], [np.inf, step + 0.5])
 
 
 def test_binning_finds_the_only_cut_that_the_limits_allow():
     x = np.arange(2006.0)
-    shape = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().outline(0)
+    shape = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().tree_arrays(0)
     assert shape.thresholds[0] == 1002.5
 
 
@@ -147,7 +152,7 @@ def test_binning_finds_the_only_cut_that_the_limits_allow():
 def test_binned_trees_have_midpoints_and_true_statistics(seed, criterion, max_bins):
     problem = random_problem(seed, criterion, 3000, WEIGHTS[seed % 3 + 1], max_bins=max_bins, min_leaf=12)
     forest = problem.grow()
-    shape = forest.outline(0)
+    shape = forest.tree_arrays(0)
     assert shape.counts.min() == 12
     for node, _, X, planes, weights in problem.nodes(forest):
         check_statistics(problem, shape, node, planes, weights)

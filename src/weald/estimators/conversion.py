@@ -13,9 +13,9 @@ from weald.estimators.forests import COUNTERPARTS
 from weald.estimators.parameters import CRITERION_ALIASES
 from weald.estimators.plain import OUT_OF_BAG, PlainForest
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF, Outline, from_outline
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
+from weald.forest.tree_arrays import LEAF, TreeArrays, from_arrays
 from weald.model.model import Model
 from weald.model.terms import BaggedTerm
 from weald.tables.schema import Schema
@@ -90,7 +90,7 @@ def _convert(tree: Any, task: Task, keep_splits: bool) -> Tree:
     values = np.hstack([tree.value[order, target, :count] for target, count in enumerate(counts)])
     if isinstance(task, Classification) and task.width == 1:  # Only the second class has a score.
         values = values[:, 1:].sum(axis=1, keepdims=True)
-    shape = Outline(
+    shape = TreeArrays(
         np.maximum(tree.feature[order], LEAF),
         widened_thresholds(tree.threshold[order]),
         tree.missing_go_to_left[order].astype(bool),
@@ -100,7 +100,7 @@ def _convert(tree: Any, task: Task, keep_splits: bool) -> Tree:
         tree.weighted_n_node_samples[order],
         np.maximum(tree.impurity[order], 0.0),
     )
-    return from_outline(shape, np.empty(0, np.int32), 0, keep_splits)
+    return from_arrays(shape, np.empty(0, np.int32), 0, keep_splits)
 
 
 def _preorder(lefts: np.ndarray, rights: np.ndarray) -> np.ndarray | slice:

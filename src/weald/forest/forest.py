@@ -1,4 +1,4 @@
-"""Trees that are averaged."""
+"""Trees that are averaged, and other statistics of their predictions."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from weald.forest.outline import Outline, impurity_decreases, outline
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import Tile, Window, rows_per_tile
-from weald.forest.tree import Tree
-from weald.kernels.layouts.trees import BLOCK, LevelTable, TreeView, Walk
-from weald.kernels.native import kernel
-from weald.kernels.structs import address_of
-from weald.tables.features import Features, compressed, shape_of
+from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
+from weald.forest.tree import Tree, level_offsets
+from weald.forest.tree_arrays import TreeArrays, impurity_decreases, to_arrays
+from weald.jit.structs import address_of
+from weald.kernels import kernel
+from weald.kernels.layouts.routing_jobs import BLOCK, LevelTable, TreeView, Walk
+from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
 _FEW_ROWS = 12
-_PADDING = 48  # Lanes go a little past the end of a list.
+_BLOCK_VOTES = 2**20  # Trees' predictions that are held at once.
 
 
 class Forest:
@@ -29,12 +29,8 @@ class Forest:
     def __init__(
         self, trees: Sequence[Tree], level_counts: np.ndarray, criterion: str, n_outputs: int = 1
     ) -> None:
-        self.trees, self.level_counts, self.criterion, self.n_outputs = (
-            list(trees),
-            level_counts,
-            criterion,
-            n_outputs,
-        )
+        self.trees, self.level_counts = list(trees), level_counts
+        self.criterion, self.n_outputs = criterion, n_outputs
         self.width = self.trees[0].values.shape[1]
         self._per_thread = threading.local()
 
@@ -47,7 +43,7 @@ class Forest:
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """The mean leaf value of each row: (rows, width)."""
         n_rows = shape_of(features)[0]
-        if n_rows <= _FEW_ROWS and isinstance(features, np.ndarray | list):
+        if n_rows <= _FEW_ROWS and not is_sparse(features):
             return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
         means, route = np.empty((n_rows, self.width)), kernel("routing.route")
 
@@ -80,9 +76,8 @@ class Forest:
             for index in indices:
                 bags[index] = np.packbits(draw_bag(bag, self.trees[index].seed) != 0, bitorder="little")
 
-        share_out(
-            draw, range(len(self.trees)), thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
-        )
+        threads = thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
+        share_out(draw, range(len(self.trees)), threads)
         return bags
 
     def leaves(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
@@ -96,8 +91,8 @@ class Forest:
         found = zip(self.trees, self.leaves(features, n_jobs).T, strict=True)
         return np.stack([tree.values_of(tree.nodes["number"][leaves]) for tree, leaves in found], axis=1)
 
-    def outline(self, index: int) -> Outline:
-        return outline(self.trees[index], self.criterion, self.n_outputs)
+    def tree_arrays(self, index: int) -> TreeArrays:
+        return to_arrays(self.trees[index], self.criterion, self.n_outputs)
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over the trees."""
@@ -116,10 +111,9 @@ class Forest:
         return total / (total.sum() or 1.0)
 
     def new_walk(self) -> Walk:
-        names = ("rows", "at", "tests", "offsets", "arrived_rows", "arrived_at")
-        lists: dict[str, np.ndarray] = {name: np.empty(BLOCK + _PADDING, np.int32) for name in names}
-        lists["numbers"], lists["arrived_numbers"] = np.empty((2, BLOCK + _PADDING))
-        return Walk(trees=self._views, level_tables=self.level_tables, width=self.width, **lists)
+        walk = Walk(trees=self._views, level_tables=self.level_tables, width=self.width)
+        walk.descent.make_room(BLOCK)
+        return walk
 
     def visit_tiles(
         self,
@@ -138,16 +132,16 @@ class Forest:
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
-        in_place = in_place and not len(self.level_tables) and Window.fits(features)
+        in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
         tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
         tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
-        most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
+        most = max(rows_per_tile(features, tile_bytes), BLOCK if in_place else 0)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
 
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
-            tile = Window(walk, features) if in_place else Tile(walk, features, capacity)
+            tile = InPlaceTile(walk, features) if in_place else Tile(walk, features, capacity)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
         share_out(work, range(0, n_rows, capacity), threads)
@@ -157,8 +151,7 @@ class Forest:
         """The categorical features, and where each one's table starts in a tree's `level_ranks`."""
         tables = np.empty(np.count_nonzero(self.level_counts), LevelTable.dtype)
         tables["feature"] = np.flatnonzero(self.level_counts)
-        lengths = self.level_counts[tables["feature"]] + 1
-        tables["first"] = lengths.cumsum() - lengths
+        tables["first"] = level_offsets(self.level_counts)[tables["feature"]]
         return tables
 
     @cached_property
@@ -179,16 +172,46 @@ class Forest:
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
     def _predict_few(self, rows: np.ndarray) -> np.ndarray:
-        """Setting up a walk takes longer than a few rows' journey, so each thread keeps one."""
+        """Setting up a walk takes longer than routing a few rows, so each thread keeps one."""
         if not hasattr(self._per_thread, "kept"):
             cells, means = np.empty((_FEW_ROWS, len(self.level_counts))), np.empty((_FEW_ROWS, self.width))
-            firsts = np.full(len(self.level_counts) if len(self.level_tables) else 0, -1, np.int32)
-            firsts[self.level_tables["feature"]] = self.level_tables["first"]
             walk = self.new_walk()
-            walk.set(tile=cells, row_step=cells.shape[1], sums=means, level_firsts=firsts)
+            walk.set(tile=cells, row_step=cells.shape[1], sums=means)
+            if len(self.level_tables):
+                walk.set(level_offsets=level_offsets(self.level_counts).astype(np.int32))
             self._per_thread.kept = kernel("routing.average_few"), walk, cells, means
         average, walk, cells, means = self._per_thread.kept
         cells[: len(rows)] = rows
         walk.set(n_rows=len(rows))
         average(walk)
         return means[: len(rows)].copy()
+
+
+def summarise_trees(
+    forest: Forest, features: Features, summary: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """(rows, width), from a `summary` that reduces the last axis of (rows, width, trees) and may edit it.
+
+    Rows go in blocks, so memory does not grow as rows times trees.
+    """
+    features, n_rows = compressed(features, "csr"), shape_of(features)[0]
+    result = np.empty((n_rows, forest.width))
+    size = max(_BLOCK_VOTES // (len(forest.trees) * forest.width), 1)
+    inner_jobs = n_jobs if n_rows <= size else 1
+
+    def summarise(firsts: Iterator[int]) -> None:
+        for first in firsts:
+            rows = slice(first, first + size)
+            votes = forest.predict_trees(take_rows(features, rows), inner_jobs)
+            result[rows] = summary(np.ascontiguousarray(votes.transpose(0, 2, 1)))
+
+    share_out(summarise, range(0, n_rows, size), thread_count(n_jobs))
+    return result
+
+
+def trimmed_mean(votes: np.ndarray, share: float) -> np.ndarray:
+    """The mean over the last axis, without that share of it at each end. Sorts `votes` in place."""
+    n_trees = votes.shape[-1]
+    dropped = min(int(round(share * n_trees, 9)), (n_trees - 1) // 2)  # 0.29 * 100 is 28.999...
+    votes.sort()
+    return votes[..., dropped : n_trees - dropped].mean(axis=-1)

@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import node_weights
 from weald.forest.threads import share_out, thread_count
 from weald.forest.tree import Tree
-from weald.kernels.layouts.shapley import Attribution, Step, Survey
-from weald.kernels.native import kernel
+from weald.forest.tree_arrays import node_weights
+from weald.kernels import kernel
+from weald.kernels.layouts.nodes import feature_of, is_leaf
+from weald.kernels.layouts.tree_jobs import Attribution, PathEdge, TreeExtent
 from weald.model.linear import cells_of
 from weald.model.model import Model
 from weald.tables.features import Features, compressed, shape_of
@@ -81,7 +82,7 @@ def tested_features(forest: Forest) -> np.ndarray:
     """For each feature, whether any node tests it."""
     tested = np.zeros(len(forest.level_counts) + 1, bool)
     for tree in forest.trees:
-        tested[tree.nodes["test"] >> 1] = True
+        tested[feature_of(tree.nodes["test"]) + 1] = True
     return tested[1:]
 
 
@@ -92,18 +93,18 @@ def _padded(count: int) -> int:
 def _prepare(forest: Forest, model: Model) -> _Prepared:
     if forest in _prepared:
         return _prepared[forest]
-    job = Survey(
+    job = TreeExtent(
         players=model.schema.sources.astype(np.int32),
         uses=np.zeros(model.schema.n_columns, np.int32),
         path=np.empty(max(len(tree.nodes) for tree in forest.trees), np.int32),
     )
     trees, expected = [], np.zeros(forest.width)
     for tree in forest.trees:
-        leaves, weights = np.flatnonzero(tree.nodes["test"] == 0), node_weights(tree)
+        leaves, weights = np.flatnonzero(is_leaf(tree.nodes["test"])), node_weights(tree)
         shares = weights[leaves, None] / weights[0]
         expected += np.sum(shares * tree.values_of(tree.nodes["number"][leaves]), axis=0) / len(forest.trees)
         job.set(nodes=tree.nodes)
-        kernel("shapley.survey")(job)
+        kernel("tree_shap.measure")(job)
         if job.get("depth"):
             trees.append(_Surveyed(tree, weights, job.get("depth"), _points_needed(job.get("most_players"))))
     return _prepared.setdefault(forest, _Prepared(trees, expected, tested_features(forest)))
@@ -153,7 +154,8 @@ class _Attributor:
             block=block,
             latest=np.zeros(len(self.columns), np.int32),
             factors=_aligned(2 * _padded(n_points)),
-            steps=np.empty(n_depths, Step.dtype),
+            credits=_aligned(2 * _padded(n_points)),
+            edges=np.empty(n_depths, PathEdge.dtype),
             follows=_aligned(n_depths * block),
             inverses=_aligned(n_depths * _padded(n_points)),
             products=_aligned(n_depths * block * n_points),
@@ -167,7 +169,7 @@ class _Attributor:
             self._model,
             self._job,
             _padded(len(rows)),
-            kernel("shapley.attribute"),
+            kernel("tree_shap.attribute"),
         )
         cells = _aligned(rows.shape[1] * n_rows).reshape(-1, n_rows)
         cells[:, : len(rows)] = rows.T

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from weald.forest.outline import LEAF
 from weald.forest.paths import depths_of
+from weald.forest.tree_arrays import LEAF
 from weald.insight.canvas import pyplot
 from weald.insight.tree_text import Node, TreeReader
 from weald.model.model import Model
@@ -23,7 +23,7 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
     Without `max_depth` it shows as many levels as are easily read. A dashed box has more splits below.
     """
     reader = TreeReader(model, index, digits=6)
-    nodes = list(reader.nodes(_depth_to_draw(reader.outline.rights, max_depth)))
+    nodes = list(reader.nodes(_depth_to_draw(reader.arrays.rights, max_depth)))
     heights, deepest = _heights(nodes), max(node.depth for node in nodes)
     n_lines = max(heights.values()) + 1
     if ax is None:

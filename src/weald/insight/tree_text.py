@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import LEAF
+from weald.forest.tree_arrays import LEAF
 from weald.insight.phrasing import cut_conditions, level_condition
 from weald.model.model import Model
 from weald.tables.dates import ELAPSED
@@ -50,7 +50,7 @@ class TreeReader:
     def __init__(self, model: Model, index: int, digits: int = 15) -> None:
         self._forest, place = _locate(model, index)
         self._model, self._digits, self._tree = model, digits, self._forest.trees[place]
-        self.outline = self._forest.outline(place)
+        self.arrays = self._forest.tree_arrays(place)
         self._ranked_levels = cache(self._rank_levels)
         # Among weighted forests a tree gives a term of a sum, which is no prediction by itself.
         self._predicts = model.intercept is None and [term.weight for term in model.terms] == [1.0]
@@ -64,19 +64,19 @@ class TreeReader:
         waiting: list[tuple[int, int, str, dict[int, range]]] = [(0, 0, "all rows", {})]
         while waiting:
             number, depth, condition, spans = waiting.pop()
-            rows = int(self.outline.counts[number])
+            rows = int(self.arrays.counts[number])
             node = Node(number, depth, condition, rows, predictions[number], probabilities[number])
-            feature = int(self.outline.features[number])
+            feature = int(self.arrays.features[number])
             if feature != LEAF:
                 node = node._replace(
                     feature=self._model.schema.feature_names[feature],
                     left=number + 1,
-                    right=int(self.outline.rights[number]),
+                    right=int(self.arrays.rights[number]),
                 )
                 read = self._read_levels if self._forest.level_counts[feature] else self._read_cut
                 node, (left, right) = read(node, feature, spans)
                 if depth != max_depth:
-                    waiting.append((int(self.outline.rights[number]), depth + 1, *right))
+                    waiting.append((int(self.arrays.rights[number]), depth + 1, *right))
                     waiting.append((number + 1, depth + 1, *left))
             yield node
 
@@ -98,7 +98,7 @@ class TreeReader:
         return ", ".join([f"{printable(name)} = {word}" for name, word in named] + more)
 
     def _predictions(self) -> tuple[list[Any], list[Any]]:
-        values, task = self.outline.values, self._model.task
+        values, task = self.arrays.values, self._model.task
         nothing = [None] * len(values)
         if not self._predicts:
             return (values if values.shape[1] > 1 else values[:, 0]).tolist(), nothing
@@ -106,22 +106,22 @@ class TreeReader:
         return task.predict(values).tolist(), nothing if confidences is None else confidences.tolist()
 
     def _read_cut(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[_Side]]:
-        schema, shape = self._model.schema, self.outline
+        schema, shape = self._model.schema, self.arrays
         source = int(schema.sources[feature])
         column = schema.column(source)
         part = column.parts[feature - np.searchsorted(schema.sources, source)] if column.parts else ""
-        threshold, gaps_left = float(shape.thresholds[node.number]), bool(shape.gaps_left[node.number])
+        threshold, missing_left = float(shape.thresholds[node.number]), bool(shape.missing_left[node.number])
         name = printable(column.name if part == ELAPSED else node.feature)
         conditions = list(cut_conditions(name, column, part, threshold, self._digits))
         # Missing values follow the larger side by default, so only the other side is worth saying.
-        if threshold != np.inf and gaps_left != (2 * int(shape.counts[node.number + 1]) > node.rows):
-            conditions[not gaps_left] += " (or missing)"
-        node = node._replace(threshold=threshold, missing_goes_left=gaps_left)
+        if threshold != np.inf and missing_left != (2 * int(shape.counts[node.number + 1]) > node.rows):
+            conditions[not missing_left] += " (or missing)"
+        node = node._replace(threshold=threshold, missing_goes_left=missing_left)
         return node, [(condition, spans) for condition in conditions]
 
     def _read_levels(self, node: Node, feature: int, spans: dict[int, range]) -> tuple[Node, list[_Side]]:
         levels, ranks, unseen = self._ranked_levels(feature)
-        reaching, cut = spans.get(feature, range(len(levels) + 1)), int(self.outline.thresholds[node.number])
+        reaching, cut = spans.get(feature, range(len(levels) + 1)), int(self.arrays.thresholds[node.number])
         sides, sets = [], []
         for span in range(reaching.start, cut + 1), range(cut + 1, reaching.stop):
             sets.append(levels[slice(*np.searchsorted(ranks, (span.start, span.stop)))])

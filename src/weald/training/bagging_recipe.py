@@ -13,10 +13,10 @@ from weald.forest.growth import Progress, grow_trees
 from weald.forest.leaf_rows import place_rows
 from weald.forest.ranks import RankedTable, rank_table
 from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
-from weald.forest.steps import steps_of
 from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
-from weald.kernels.native import foresee
+from weald.forest.workspace import grower_kernels
+from weald.kernels import foresee
 from weald.model.fingerprint import Fingerprint
 from weald.model.model import Model
 from weald.model.terms import BaggedTerm
@@ -40,7 +40,8 @@ class GrowthJob:
         features, level_counts = self.data.features, self.blank.schema.level_counts
         sparse = not isinstance(features, list | np.ndarray)
         foresee(
-            *steps_of(self.settings, self.targets, sparse, bool(level_counts.any())).values(), "routing.route"
+            *grower_kernels(self.settings, self.targets, sparse, bool(level_counts.any())).values(),
+            "routing.route",
         )
         return rank_table(features, level_counts, threads)
 

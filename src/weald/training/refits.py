@@ -8,7 +8,7 @@ from weald.evaluation.conformal import calibrate
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.holdout import holdout_rows, latest_rows
 from weald.evaluation.scoring import HeldOut, Method, assess
-from weald.kernels.native import foresee
+from weald.kernels import foresee
 from weald.model.model import Model
 from weald.tables.features import column_of, take_rows
 from weald.training.recipe import Fit, Recipe
@@ -16,7 +16,7 @@ from weald.training.recipe import Fit, Recipe
 
 def fit_and_review(recipe: Recipe, blank: Model, data: Dataset, holdout: float | None = None) -> Fit:
     """`holdout` is a share of the rows for one more error, from a fit without them."""
-    foresee("permuting.shuffle", "bagging.draw_bag")  # For the importances.
+    foresee("permuting.shuffle", "row_lists.draw_bag")  # For the importances.
     task, held = blank.task, None if holdout is None else holdout_rows(blank.task, data, holdout, recipe.seed)
     fit = recipe.fit(blank, data)
     model, errors = fit.model, fit.model.record.errors

@@ -13,6 +13,8 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.leaf_rows import LeafRows
 from weald.forest.settings import Sampling
+from weald.forest.tree import level_offsets
+from weald.kernels.layouts.nodes import is_leaf
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES, MAX_ROWS
 from weald.model.file.archive import ArchiveWriter
 from weald.model.file.array_packing import ArchiveEntry, pack_array
@@ -151,7 +153,7 @@ def _read_linear(entry: ArchiveEntry, model: Model) -> LinearTerm:
     entry.require((np.bincount(np.append(numeric, categorical)) <= 1).all(), "names a feature twice")
     lengths = counts[categorical] + 1
     firsts = entry["firsts"].indices(2**62, len(categorical)).astype(np.int64)
-    entry.require(np.array_equal(firsts, lengths.cumsum() - lengths), "misplaces its levels")
+    entry.require(np.array_equal(firsts, level_offsets(counts[categorical])), "misplaces its levels")
     lows, highs, centres = (entry[name].floats(len(numeric)) for name in ("lows", "highs", "centres"))
     slopes, effects = (
         entry["slopes"].floats(len(numeric), width),
@@ -179,7 +181,7 @@ def _read_uncertainty(entry: ArchiveEntry, model: Model) -> tuple[Intervals | Se
 
 def _read_intervals(entry: ArchiveEntry, model: Model) -> Intervals:
     scale = read_forest(entry["scale"], np.append(model.schema.level_counts, 0), 1)
-    sizes = np.concatenate([tree.nodes["number"][tree.nodes["test"] == 0] for tree in scale.trees])
+    sizes = np.concatenate([tree.nodes["number"][is_leaf(tree.nodes["test"])] for tree in scale.trees])
     entry.require(sizes.min() >= 0 and sizes.max() <= 2, "has a scale that is out of range")
     bands = tuple(_read_quantiles(band, 0.0) for band in entry["bands"].items(1))
     edges = entry["edges"].rising()
@@ -211,7 +213,9 @@ def _read_leaf_rows(entry: ArchiveEntry, model: Model) -> LeafRows:
         leaves.append(item.indices(len(tree.nodes), len(targets)))
         is_filled = np.zeros(len(tree.nodes), bool)
         is_filled[leaves[-1]] = True
-        item.require(np.array_equal(is_filled, tree.nodes["test"] == 0), "does not fill its tree's leaves")
+        item.require(
+            np.array_equal(is_filled, is_leaf(tree.nodes["test"])), "does not fill its tree's leaves"
+        )
     return LeafRows(targets, weights, tuple(leaves))
 
 

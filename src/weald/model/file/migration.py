@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from weald.kernels.layouts.nodes import is_leaf
 from weald.model.file.array_packing import ArchiveEntry
 from weald.model.file.manifest import read_model
 from weald.model.model import Model
@@ -21,7 +22,7 @@ def read_any_format(manifest: ArchiveEntry, version: int) -> Model:
             if len(tree.values):
                 tree.values[:] /= term.n_rounds
             else:
-                tree.nodes["number"][tree.nodes["test"] == 0] /= term.n_rounds
+                tree.nodes["number"][is_leaf(tree.nodes["test"])] /= term.n_rounds
     return model
 
 

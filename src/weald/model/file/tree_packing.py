@@ -9,14 +9,14 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree
-from weald.kernels.layouts.trees import Node
+from weald.kernels.layouts.nodes import TreeNode, is_leaf, is_split, split_test
 from weald.model.file.archive import ArchiveWriter
 from weald.model.file.array_packing import ArchiveEntry, pack_array
 from weald.model.file.level_packing import LevelTables
 
 _BATCH_BYTES = 2**22
 _TREE_BYTES = 1024  # A tree's Python objects.
-_NODE_BYTES = Node.dtype.itemsize
+_NODE_BYTES = TreeNode.dtype.itemsize
 _STATISTICS = ("counts", "weights", "impurities")
 
 
@@ -44,10 +44,10 @@ def _batches(trees: list[Tree]) -> Iterator[list[Tree]]:
 
 def _arrays_of(trees: list[Tree], tables: LevelTables, writer: ArchiveWriter) -> dict[str, np.ndarray]:
     # Joining structs as bytes is many times faster than field by field.
-    nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(Node.dtype)
+    nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(TreeNode.dtype)
     writer.spend(len(trees) * _TREE_BYTES + nodes.nbytes)
     sizes = np.array([len(tree.nodes) for tree in trees])
-    splits, leaves = np.flatnonzero(nodes["test"] != 0), np.flatnonzero(nodes["test"] == 0)
+    splits, leaves = np.flatnonzero(is_split(nodes["test"])), np.flatnonzero(is_leaf(nodes["test"]))
     owners, thresholds = np.repeat(np.arange(len(trees)), sizes // 2), nodes["number"][splits]
     roots = (sizes.cumsum() - sizes)[owners]
     return {
@@ -137,8 +137,8 @@ def _read_nodes(
     sizes = 2 * n_splits + 1
     ends = sizes.cumsum()
     roots, total = ends - sizes, int(ends[-1])
-    tests = batch["tests"].indices(2 * (n_features + 1), total)
-    splits, leaves = np.flatnonzero(tests > 1), np.flatnonzero(tests == 0)
+    tests = batch["tests"].indices(split_test(n_features, False), total)
+    splits, leaves = np.flatnonzero(tests >= split_test(0, False)), np.flatnonzero(is_leaf(tests))
     counted = np.array_equal(splits.searchsorted(ends), n_splits.cumsum()) and len(leaves) == len(
         leaf_numbers
     )
@@ -146,7 +146,7 @@ def _read_nodes(
     steps = batch["steps"].indices(2**31, len(splits)).astype(np.intp, copy=False)
     batch.require(_form_trees(splits, splits + steps, n_splits), "has nodes that do not form trees")
 
-    nodes = np.empty(total, Node.dtype)
+    nodes = np.empty(total, TreeNode.dtype)
     lefts = np.arange(total) - np.repeat(roots, sizes)
     lefts[splits] += steps
     nodes["test"], nodes["left"] = tests, lefts

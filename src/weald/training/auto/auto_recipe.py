@@ -10,7 +10,7 @@ from weald.evaluation.dataset import Dataset
 from weald.evaluation.holdout import latest_rows
 from weald.evaluation.scoring import HeldOut, out_of_bag_kind
 from weald.forest.threads import thread_count
-from weald.kernels.native import foresee
+from weald.kernels import foresee
 from weald.model.fingerprint import Fingerprint
 from weald.model.linear import LinearTerm
 from weald.model.model import Model
@@ -23,8 +23,8 @@ from weald.training.auto.search_summary import summarise_search
 from weald.training.recipe import Fit, Recipe
 
 _KERNELS = (
-    *("search.best", "growing.grow_trees", "search.drawn", "boosting.add_rounds", "routing.route"),
-    *("bagging.draw_bag", "summaries.values", "criteria.squared_error"),
+    *("splitter.best", "grower.grow_trees", "splitter.drawn", "boosting_rounds.add_rounds", "routing.route"),
+    *("row_lists.draw_bag", "node_sums.values", "criteria.squared_error"),
 )
 
 
@@ -39,7 +39,7 @@ class AutoRecipe(Recipe):
         latest = None if data.times is None else latest_rows(data.times)
         weighed = data._replace(weights=task.weigh(self.class_weight, data.truth, data.weights))
         _require_rows_to_hold_out(weighed, latest)
-        foresee(*_KERNELS, *(["levels.order_levels"] if level_counts.any() else []))
+        foresee(*_KERNELS, *(["level_order.order_levels"] if level_counts.any() else []))
         standard, centre, unit = _standardised(task, weighed)
         rows = SearchData(
             standard, replace(task, link=Identity()), level_counts, self.seed, thread_count(self.n_jobs)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag, cho_factor, cho_solve
 
+from weald.forest.tree import level_offsets
 from weald.model.linear import LinearFolds, LinearTerm, cells_of
 from weald.tables.features import column_of, take_rows
 from weald.training.auto.parts import Part
@@ -83,7 +84,7 @@ class _Design:
         usable = ranges[3] > 0
         lows, highs, centres, self.scales = ranges[:, usable].copy(order="C")
         lengths = rows.level_counts[categorical] + 1
-        firsts = lengths.cumsum() - lengths
+        firsts = level_offsets(rows.level_counts)[categorical]
         slopes, effects = (np.zeros((count, rows.targets.width)) for count in (len(lows), lengths.sum()))
         self.blank = LinearTerm(numeric[usable], lows, highs, centres, slopes, categorical, firsts, effects)
 

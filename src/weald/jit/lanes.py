@@ -11,10 +11,10 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald.kernels.lowering import I32, I64, call_llvm, item_pointer, primitive
+from weald.jit.lowering import I32, I64, call_llvm, primitive, typed_pointer
 
 LANES = 8
-WIDE = 16  # Ranks are half the size of sums, so twice as many fit.
+WIDE = 16  # 32-bit integers are half the size of doubles, so twice as many fit.
 Lanes = Any
 
 _ELEMENTS = {
@@ -33,12 +33,7 @@ class LanesType(types.Type):
 
 
 register_model(LanesType)(lambda manager, type_: models.PrimitiveModel(manager, type_, type_.vector))
-FLOATS, INTS, MASK, PAIR = (
-    LanesType(types.float64),
-    LanesType(types.int32),
-    LanesType(types.boolean),
-    LanesType(types.float64, 2),
-)
+FLOATS, INTS, PAIR = LanesType(types.float64), LanesType(types.int32), LanesType(types.float64, 2)
 
 
 def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -46,7 +41,7 @@ def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: types.Type, lanes: LanesType) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, given: types.Type, lanes: LanesType) -> Any:
     if isinstance(given, LanesType):
         return value
     scalar = context.cast(builder, value, given, lanes.element)
@@ -61,9 +56,9 @@ def _lanes_for(*operands: types.Type) -> LanesType:
     return FLOATS if isinstance(operands[0], types.Float) else INTS
 
 
-def _spread_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+def _broadcast_all(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
     lanes = _lanes_for(*given)
-    return [_spread(context, builder, *operand, lanes) for operand in zip(values, given, strict=True)]
+    return [_broadcast(context, builder, *operand, lanes) for operand in zip(values, given, strict=True)]
 
 
 def _define_operator(function: Any, instruction: str, compares: bool = False) -> None:
@@ -73,28 +68,20 @@ def _define_operator(function: Any, instruction: str, compares: bool = False) ->
             return LanesType(types.boolean, lanes.count) if compares else lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _spread_all(context, builder, signature.args, arguments)
+        operands = _broadcast_all(context, builder, signature.args, arguments)
         floating = _lanes_for(*signature.args).element == types.float64
         if compares:
             return (builder.fcmp_ordered if floating else builder.icmp_signed)(instruction, *operands)
-        return getattr(builder, "f" * floating + instruction)(*operands)
+        return getattr(builder, f"f{instruction}" if floating else instruction)(*operands)
 
     type_callable(function)(lambda _: typer)
     for operands in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
         lower_builtin(function, *operands)(emit)
 
 
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "truediv": "div",
-    "and": "and_",
-    "or": "or_",
-    "xor": "xor",
-    "rshift": "ashr",
-}
-for _name, _instruction in _ARITHMETIC.items():
+_ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}
+_BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "rshift": "ashr"}
+for _name, _instruction in (_ARITHMETIC | _BITWISE).items():
     _define_operator(getattr(operator, f"__{_name}__"), _instruction)
     _define_operator(getattr(operator, f"__i{_name}__"), _instruction)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
@@ -104,28 +91,18 @@ lower_builtin(operator.invert, LanesType)(lambda context, builder, signature, ma
 
 
 def vector_pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesType) -> Any:
-    pointer = item_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.count)
-    return builder.bitcast(pointer, lanes.vector.as_pointer())
+    return typed_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.vector, lanes.count)
 
 
-def _loader(span: Any, count: int) -> Any:
-    lanes = LanesType(from_dtype(np.dtype(span.item)), count)
-    return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
+def _loader(count: int) -> Any:
+    def typer(_: Any, span: Any, index: Any) -> Any:
+        lanes = LanesType(from_dtype(np.dtype(span.item)), count)
+        return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
+
+    return primitive(typer)
 
 
-@primitive
-def load(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, LANES)
-
-
-@primitive
-def load_wide(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, WIDE)
-
-
-@primitive
-def load_pair(_: Any, span: Any, index: Any) -> Any:
-    return _loader(span, 2)
+load, load_wide, load_pair = _loader(LANES), _loader(WIDE), _loader(2)
 
 
 @primitive
@@ -133,28 +110,22 @@ def store(_: Any, span: Any, index: Any, values: Any) -> Any:
     lanes = values if isinstance(values, LanesType) else LanesType(from_dtype(np.dtype(span.item)))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _spread(context, builder, arguments[2], values, lanes)
+        vector = _broadcast(context, builder, arguments[2], values, lanes)
         builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
-        return context.get_dummy_value()
 
     return types.none(span, types.int64, values), emit
 
 
-def bits_set(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
-
-
 @primitive
 def splat(_: Any, scalar: Any) -> Any:
-    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _spread_all(c, b, s.args, x)[0]
+    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _broadcast_all(c, b, s.args, x)[0]
 
 
 @primitive
 def counting_from(_: Any, first: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(
-            _spread(context, builder, arguments[0], first, INTS), INTS.vector(list(range(LANES)))
-        )
+        firsts = _broadcast(context, builder, arguments[0], first, INTS)
+        return builder.add(firsts, INTS.vector(list(range(LANES))))
 
     return INTS(first), emit
 
@@ -162,12 +133,14 @@ def counting_from(_: Any, first: Any) -> Any:
 @primitive
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(arguments[0], *_spread_all(context, builder, signature.args[1:], arguments[1:]))
+        return builder.select(
+            arguments[0], *_broadcast_all(context, builder, signature.args[1:], arguments[1:])
+        )
 
     return _lanes_for(yes, no)(mask, yes, no), emit
 
 
-def choose(builder: Any, order: str, first: Any, second: Any) -> Any:
+def extreme_of(builder: Any, order: str, first: Any, second: Any) -> Any:
     compare = builder.icmp_signed if first.type.element == I32 else builder.fcmp_ordered
     return builder.select(compare(order, first, second), first, second)
 
@@ -175,7 +148,9 @@ def choose(builder: Any, order: str, first: Any, second: Any) -> Any:
 def _lanewise(order: str) -> Any:
     def typer(_: Any, kept: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return choose(builder, order, *reversed(_spread_all(context, builder, signature.args, arguments)))
+            return extreme_of(
+                builder, order, *reversed(_broadcast_all(context, builder, signature.args, arguments))
+            )
 
         return _lanes_for(kept, other)(kept, other), emit
 

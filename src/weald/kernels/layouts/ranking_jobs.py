@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from weald.kernels.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
+from weald.jit.structs import Bytes, Floats, Ints, Longs, Singles, Span, Struct
 
 Shorts = Annotated[Span[int], np.uint16]
 MANY = -1
@@ -33,16 +33,16 @@ class Ranking(Struct):
     keys: Longs  # The values' bits at first, then whole numbers that sort as they do.
     order: Longs  # The row is in the bits of `row_mask`, and the rest is the front of its key.
     row_mask: int
-    spare: Longs  # For sorting: the memory of `values`.
+    spare: Longs  # For sorting. It shares the memory of `values`, which is written only afterwards.
     digit_counts: Ints
     in_order: bool  # Result: if false, the keys' fronts were too short, and the rest means nothing.
     ranks: Ints  # Result.
     values: Floats  # Result: each column's value of each rank, end to end.
     n_values: Longs  # Result.
-    has_gaps: Bytes  # Result: if so, rank 0 is the gap.
+    has_missing: Bytes  # Result: if so, rank 0 stands for a missing value.
 
 
-class Lookup(Struct):
+class RankLookup(Struct):
     """Writes the ranks of columns that a `Numbering` has gone through."""
 
     numbering: Numbering
