@@ -12,14 +12,7 @@ from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.tree import Tree, level_offsets
 from weald.forest.workspace import GrowthPlan
 from weald.kernels import kernel
-from weald.kernels.layouts.grower_state import (
-    CLASS_LANES,
-    LOGISTIC_LOSS,
-    MEAN_DRAWN_WEIGHT,
-    SOFTMAX_LOSS,
-    SQUARED_LOSS,
-    BoostingJob,
-)
+from weald.kernels.layouts import growing
 
 _DRAWN_SHARE = 0.4
 _FEWEST_DRAWS = 200
@@ -54,7 +47,7 @@ class BoostingChain:
     @classmethod
     def starting_at(cls, scores: np.ndarray, table: RankedTable, targets: Targets) -> "BoostingChain":
         width = targets.width
-        estimates = np.zeros((table.n_rows, 1 if width == 1 else -(-width // CLASS_LANES) * CLASS_LANES))
+        estimates = np.zeros((table.n_rows, 1 if width == 1 else width + -width % growing.CLASS_LANES))
         if targets.n_classes:
             scores = np.exp(scores if width == 1 else scores - scores.max())
             scores = scores if width == 1 else scores / scores.sum()
@@ -71,19 +64,20 @@ class BoostingChain:
 
     def extended(self, style: Style, count: int, seed: np.ndarray, stop: np.ndarray) -> "BoostingChain":
         """With `count` more rounds. Setting `stop` abandons them."""
-        table, width, stride = self.table, self.targets.width, self.estimates.shape[1]
+        table, width, stride = self.table, self.targets.width, len(self.estimates[0])
         random, are_classes = np.random.default_rng(seed), bool(self.targets.n_classes)
         plan, weights = _plan(table, style), self.targets.weights
         assert weights is not None
-        grower, results, n_rows = plan.new_grower(), plan.new_results(count), table.n_rows
+        grower, results, n_rows = plan.new_grower(), plan.new_results(count), len(weights)
         grower.set(stop=stop)
         grower.output.set(**results)
         results["values"] = np.empty((count * plan.most_leaves, width))
-        job = BoostingJob(
+        log_loss = growing.LOGISTIC_LOSS if width == 1 else growing.SOFTMAX_LOSS
+        job = growing.BoostingJob(
             grower=grower,
             grow=kernel("grower.grow_trees"),
             seeds=random.bit_generator.random_raw(count),
-            loss=(LOGISTIC_LOSS if width == 1 else SOFTMAX_LOSS) if are_classes else SQUARED_LOSS,
+            loss=log_loss if are_classes else growing.SQUARED_LOSS,
             width=width,
             stride=stride,
             rate=style.rate,
@@ -119,5 +113,6 @@ def _plan(table: RankedTable, style: Style) -> GrowthPlan:
         max_bins=None if style.random_cuts else _BINS,
     )
     # Each round overwrites these. The weights are a bound on what their mean will be.
-    targets = Targets(np.ones((1, table.n_rows)), weights=np.full(table.n_rows, 3.0 * MEAN_DRAWN_WEIGHT + 1))
+    weights = np.full(table.n_rows, 3.0 * growing.MEAN_DRAWN_WEIGHT + 1)
+    targets = Targets(np.ones((1, table.n_rows)), weights=weights)
     return GrowthPlan(table, targets, settings, Sampling(table.n_rows), 1)

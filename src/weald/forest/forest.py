@@ -1,4 +1,4 @@
-"""Trees that are averaged, and other statistics of their predictions."""
+"""Trees that are averaged, other statistics of their predictions, and the paths that rows take."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from weald.forest import tree_arrays as arrays
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
 from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
 from weald.forest.tree import Tree, level_offsets
-from weald.forest.tree_arrays import TreeArrays, impurity_decreases, to_arrays
 from weald.jit.structs import address_of
 from weald.kernels import kernel
-from weald.kernels.layouts.routing_jobs import BLOCK, LevelTable, TreeView, Walk
+from weald.kernels.layouts.tree_jobs import DecisionPaths
+from weald.kernels.layouts.walks import BLOCK, LevelTable, TreeView, Walk
 from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
@@ -45,17 +46,9 @@ class Forest:
         n_rows = shape_of(features)[0]
         if n_rows <= _FEW_ROWS and not is_sparse(features):
             return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
-        means, route = np.empty((n_rows, self.width)), kernel("routing.route")
-
-        def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
-            for rows in tiles:
-                sums = means[rows]
-                sums.fill(0.0)
-                walk.set(sums=sums)
-                route(walk)
-                sums /= len(self.trees)
-
-        self.visit_tiles(features, n_jobs, visitor, in_place=True)
+        means = np.zeros((n_rows, self.width))
+        self._route(features, n_jobs, {"sums": means})
+        means /= len(self.trees)
         return means
 
     def predict_out_of_bag(
@@ -91,8 +84,8 @@ class Forest:
         found = zip(self.trees, self.leaves(features, n_jobs).T, strict=True)
         return np.stack([tree.values_of(tree.nodes["number"][leaves]) for tree, leaves in found], axis=1)
 
-    def tree_arrays(self, index: int) -> TreeArrays:
-        return to_arrays(self.trees[index], self.criterion, self.n_outputs)
+    def tree_arrays(self, index: int) -> arrays.TreeArrays:
+        return arrays.to_arrays(self.trees[index], self.criterion, self.n_outputs)
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over the trees."""
@@ -100,7 +93,8 @@ class Forest:
 
         def measure(indices: Iterator[int]) -> None:
             for index in indices:
-                decreases = impurity_decreases(self.trees[index], self.criterion, self.n_outputs, n_features)
+                tree = self.trees[index]
+                decreases = arrays.impurity_decreases(tree, self.criterion, self.n_outputs, n_features)
                 used = np.flatnonzero(decreases)
                 shares[index] = used, decreases[used] / decreases.sum()
 
@@ -162,12 +156,10 @@ class Forest:
     def _route(
         self, features: Features, n_jobs: int | None, results: dict[str, np.ndarray], **inputs: Any
     ) -> None:
-        route = kernel("routing.route")
-
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
             for rows in tiles:
                 walk.set(**{name: array[rows] for name, array in results.items()}, **inputs)
-                route(walk)
+                kernel("routing.route")(walk)
 
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
@@ -215,3 +207,33 @@ def trimmed_mean(votes: np.ndarray, share: float) -> np.ndarray:
     dropped = min(int(round(share * n_trees, 9)), (n_trees - 1) // 2)  # 0.29 * 100 is 28.999...
     votes.sort()
     return votes[..., dropped : n_trees - dropped].mean(axis=-1)
+
+
+def leaves_in_preorder(forest: Forest, features: Features, n_jobs: int | None) -> np.ndarray:
+    """Where each row ends in each tree, as a place in preorder: (rows, trees)."""
+    leaves = forest.leaves(features, n_jobs)
+    places = np.empty(leaves.shape[::-1], np.intp)
+    for tree, found, row in zip(forest.trees, leaves.T, places, strict=True):
+        arrays.places_in(arrays.preorder(tree.nodes)).take(found, out=row)
+    return places.T
+
+
+def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np.ndarray, ...]:
+    """Every row's nodes end to end, where each row's start or end, and each tree's first node.
+
+    Nodes are numbered in preorder, and on from one tree to the next.
+    """
+    firsts = np.cumsum([0, *(len(tree.nodes) for tree in forest.trees)])
+    if firsts[-1] >= 2**31:
+        raise ValueError(f"The trees have {firsts[-1]:,} nodes, too many to list together. Ask each tree.")
+    leaves = leaves_in_preorder(forest, features, n_jobs).T
+    rights = [arrays.right_children(tree.nodes, arrays.preorder(tree.nodes)) for tree in forest.trees]
+    depths = list(map(arrays.depths_of, rights))
+    bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
+    passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()
+    job = DecisionPaths(cursors=cursors, passed=passed)
+    for index, ends in enumerate(leaves):
+        parents = arrays.parents_of(rights[index])
+        job.set(leaves=ends, parents=parents, depths=depths[index], first_node=firsts[index])
+        kernel("traversal.write_paths")(job)
+    return passed, bounds, firsts

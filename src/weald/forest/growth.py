@@ -17,6 +17,7 @@ from weald.kernels import kernel
 Progress = Callable[[int], None]  # Told how many more trees are done.
 
 _QUICK_CELLS = 20_000  # Up to here, Ctrl-C may as well wait for the end of a batch.
+_STATISTICS = ("counts", "weights", "impurities")
 _LARGEST_SLAB = 2**24
 _BATCH_ROWS = 40_000  # Small trees are grown several to a call, so that threads seldom wait for the GIL.
 
@@ -88,13 +89,11 @@ def copy_trees(results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable
     n_nodes, n_records, n_rows = ends[-1]
     nodes, values = keep(results["nodes"][:n_nodes]), results["values"][:n_rows].copy()
     level_ranks = results["level_ranks"][: len(seeds)].copy()
-    counts, weights, impurities = (
-        narrowed(results[name][:n_records]) for name in ("counts", "weights", "impurities")
-    )
+    counts, weights, impurities = (narrowed(results[name][:n_records]) for name in _STATISTICS)
     numbers = results["numbers"][:n_records].copy()
     trees = []
     for seed, ranks, start, end in zip(seeds.tolist(), level_ranks, [[0, 0, 0], *ends], ends, strict=False):
         own_nodes, records, rows = map(slice, start, end)
-        statistics = counts[records], weights[records], impurities[records]
-        trees.append(Tree(nodes[own_nodes], values[rows], ranks, *statistics, numbers[records], seed))
+        own = counts[records], weights[records], impurities[records]
+        trees.append(Tree(nodes[own_nodes], values[rows], ranks, *own, numbers[records], seed))
     return trees

@@ -10,7 +10,7 @@ from weald.forest.forest import Forest
 from weald.forest.settings import Targets
 from weald.forest.threads import share_out, thread_count
 from weald.kernels import kernel
-from weald.kernels.layouts.routing_jobs import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
+from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
 from weald.tables.features import Features, shape_of, take_rows
 
 _POOLING_COST = 8  # Of a row and a tree, relative to routing it.

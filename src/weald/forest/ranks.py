@@ -12,7 +12,7 @@ from weald.forest.threads import share_out
 from weald.forest.tiles import is_sparse
 from weald.jit.structs import address_of
 from weald.kernels import kernel, prepare
-from weald.kernels.layouts.grower_state import RankColumn
+from weald.kernels.layouts.growing import RankColumn
 from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 from weald.tables.features import Features, column_of, compressed, shape_of
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from weald.kernels import kernel
-from weald.kernels.layouts.grower_state import Bag
+from weald.kernels.layouts.growing import Bag
 
 REGRESSION_CRITERIA = ("squared_error", "absolute_error", "poisson", "deviations")
 CLASS_CRITERIA = ("gini", "entropy")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.layouts.routing_jobs import BLOCK, Walk
+from weald.kernels.layouts.walks import BLOCK, Walk
 from weald.tables.features import Features, shape_of
 
 _SPARSE_TILE_CELLS = 2**22

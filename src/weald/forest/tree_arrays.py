@@ -8,15 +8,8 @@ import numpy as np
 from weald.forest.settings import CLASS_CRITERIA
 from weald.forest.tree import Tree, narrowed
 from weald.kernels import kernel
-from weald.kernels.layouts.nodes import (
-    LEAF_TEST,
-    TreeNode,
-    feature_of,
-    is_leaf,
-    is_split,
-    missing_goes_left,
-    split_test,
-)
+from weald.kernels.layouts import nodes as encoding
+from weald.kernels.layouts.nodes import TreeNode, feature_of, is_leaf, is_split
 from weald.kernels.layouts.tree_jobs import Preorder, Pruning, SplitStatistics, SubtreeSums
 
 LEAF = -1
@@ -56,6 +49,21 @@ def right_children(nodes: np.ndarray, order: np.ndarray) -> np.ndarray:
     return np.where(splits, places_in(order)[nodes["left"][order] + splits], LEAF)
 
 
+def parents_of(rights: np.ndarray) -> np.ndarray:
+    """Each node's parent, from the `rights` of `TreeArrays`. The root is its own."""
+    parents, splits = np.zeros(len(rights), np.intp), np.flatnonzero(rights != LEAF)
+    parents[splits + 1] = parents[rights[splits]] = splits
+    return parents
+
+
+def depths_of(rights: np.ndarray) -> np.ndarray:
+    """Each node's distance from the root. Every pass doubles the stride, so deep trees need few."""
+    above, depths = parents_of(rights), np.minimum(np.arange(len(rights)), 1)
+    while above.any():
+        depths, above = depths + depths[above], above[above]
+    return depths
+
+
 def link_nodes(tests: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Nodes from their tests and numbers in preorder, and the index that each was given."""
     splits = is_split(tests)
@@ -63,8 +71,8 @@ def link_nodes(tests: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.n
     if not len(tests) or open_branches[-1] != 0 or open_branches[:-1].min(initial=1) < 1:
         raise ValueError("The splits and leaves do not form a tree.")
     nodes, order = np.empty(len(tests), TreeNode.dtype), np.empty(len(tests), np.int32)
-    stack = np.empty(len(tests) + 1, np.int32)
-    job = Preorder(nodes=nodes, order=order, is_split=splits.view(np.uint8), stack=stack)
+    job = Preorder(nodes=nodes, order=order, is_split=splits.view(np.uint8))
+    job.reserve({"stack": len(nodes) + 1})
     kernel("traversal.link_preorder")(job)
     nodes["test"][order], nodes["number"][order] = tests, numbers
     return nodes, order
@@ -113,9 +121,8 @@ def _node_statistics(tree: Tree, criterion: str, n_outputs: int) -> tuple[np.nda
         counts, impurities = tree.counts.astype(np.intp), tree.impurities.astype(np.float64)
         return tree.values_of(tree.numbers), counts, node_weights(tree), impurities
     nodes, leaves = tree.nodes, is_leaf(tree.nodes["test"])
-    values, weights, gains = map(
-        _merge_leaves(tree, criterion, n_outputs).get, ("values", "weights", "gains")
-    )
+    merged = _merge_leaves(tree, criterion, n_outputs)
+    values, weights, gains = map(merged.get, ("values", "weights", "gains"))
     # A node's loss is its leaves' losses plus what each split below it gained.
     gains[leaves] = tree.impurities * weights[leaves]
     kernel("traversal.add_up")(SubtreeSums(nodes=nodes, columns=gains, width=1))
@@ -128,7 +135,7 @@ def to_arrays(tree: Tree, criterion: str, n_outputs: int) -> TreeArrays:
     return TreeArrays(
         feature_of(tests).astype(np.intp),
         np.where(is_split(tests), tree.nodes["number"][order], 0.0),
-        missing_goes_left(tests),
+        encoding.missing_goes_left(tests),
         right_children(tree.nodes, order),
         *(statistic[order] for statistic in _node_statistics(tree, criterion, n_outputs)),
     )
@@ -139,7 +146,7 @@ def from_arrays(arrays: TreeArrays, level_ranks: np.ndarray, seed: int, keep_spl
     splits, width = arrays.features != LEAF, arrays.values.shape[1]
     kept = np.ones(len(splits), bool) if keep_splits else ~splits
     numbers = arrays.values[:, 0] if width == 1 else np.cumsum(kept) - 1.0
-    tests = np.where(splits, split_test(arrays.features, arrays.missing_left), LEAF_TEST)
+    tests = np.where(splits, encoding.split_test(arrays.features, arrays.missing_left), encoding.LEAF_TEST)
     nodes, order = link_nodes(tests, np.where(splits, arrays.thresholds, numbers))
     places = places_in(order)
     places = places[kept[places]]
@@ -175,8 +182,8 @@ def pruned(tree: Tree, criterion: str, n_outputs: int, alpha: float) -> Tree:
     kernel("traversal.prune")(Pruning(nodes=tree.nodes, costs=costs, kept=kept))
     order = preorder(tree.nodes)
     order = order[kept[order] > 0]
-    tests = np.where(kept[order] == 2, tree.nodes["test"][order], LEAF_TEST)
-    splits = feature_of(tests), tree.nodes["number"][order], missing_goes_left(tests), np.empty(0)
+    tests = np.where(kept[order] == 2, tree.nodes["test"][order], encoding.LEAF_TEST)
+    splits = feature_of(tests), tree.nodes["number"][order], encoding.missing_goes_left(tests), np.empty(0)
     statistics = (statistic[order] for statistic in (values, counts, weights, impurities))
     arrays = TreeArrays(*splits, *statistics)
     return from_arrays(arrays, tree.level_ranks, tree.seed, keep_splits=bool(len(tree.numbers)))

@@ -13,8 +13,8 @@ from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.tree import level_offsets
 from weald.jit.structs import PADDING, address_of
 from weald.kernels import kernel, prepare
-from weald.kernels.layouts import grower_state as state
-from weald.kernels.layouts.grower_state import BATCH, MOST_BINS, Grower
+from weald.kernels.layouts import growing
+from weald.kernels.layouts.growing import BATCH, MOST_BINS, CandidateCuts, Grower, TreeState
 from weald.kernels.layouts.nodes import TreeNode
 
 _STRIP_FRACTION = 1.5 * 2.0**52
@@ -23,8 +23,6 @@ _CACHE_BYTES = 2**20
 _PAGE_DOUBLES, _LINE_DOUBLES = 512, 8
 # Beside the targets or the classes, a pair of planes each for the tally, the squares and the row count.
 _EXTRA_PLANES = 3 * 2
-
-
 # The kernels that sum up a node and score its candidates, by criterion and whether planes are classes.
 _CRITERION_KERNELS = {
     ("squared_error", False): ("node_sums.values", "criteria.squared_error"),
@@ -65,10 +63,8 @@ class GrowthPlan:
         self.by_medians = settings.criterion == "absolute_error"
         self.keep_splits = self.by_medians or bool(settings.max_leaves) or any(settings.directions or ())
         self.size = min(table.n_rows, sampling.most_rows)
-        self.n_classes, self.categorical = (
-            max(targets.n_classes, default=0),
-            np.flatnonzero(table.level_counts),
-        )
+        self.n_classes = max(targets.n_classes, default=0)
+        self.categorical = np.flatnonzero(table.level_counts)
         self.most_leaves = min(
             max(self.size // settings.min_leaf, 1),
             settings.max_leaves or self.size,
@@ -88,17 +84,15 @@ class GrowthPlan:
         n_values = columns["values"]["length"] - columns["has_missing"] - (self.table.level_counts > 0)
         columns["exact"] = self.table.sparse or n_values <= (self.settings.max_bins or 0)
         if self.settings.directions:
-            columns["direction"] = np.take([0, state.RISING, state.FALLING], self.settings.directions)
+            columns["direction"] = np.take([0, growing.RISING, growing.FALLING], self.settings.directions)
         return columns
 
     def _capacity(self) -> int:
         """The most cuts that one column may propose at once. With more, its rows are sorted instead."""
         if self.by_medians:
             return self.size
-        # Room for a few times `max_bins`, since a column that is not binned may have scattered ranks.
-        most_bins = (
-            min(4 * self.settings.max_bins + BATCH, MOST_BINS) if self.settings.max_bins else MOST_BINS
-        )
+        max_bins = self.settings.max_bins or MOST_BINS
+        most_bins = min(4 * max_bins + BATCH, MOST_BINS)  # An unbinned column's ranks may be scattered.
         return min(self.size + BATCH, most_bins, max(_CANDIDATE_CELLS // self.n_planes, BATCH))
 
     def _targets(self, targets: Targets) -> dict[str, Any]:
@@ -134,7 +128,7 @@ class GrowthPlan:
     def _weights(self, targets: Targets) -> dict[str, Any]:
         weights = np.ascontiguousarray([] if targets.weights is None else targets.weights, np.float64)
         whole = not self.settings.balance_bags and np.array_equal(weights, np.floor(weights))
-        marked = whole and self.sampling.most_rows * weights.max(initial=1.0) < state.MOST_MARKED
+        marked = whole and self.sampling.most_rows * weights.max(initial=1.0) < growing.MOST_MARKED
         return {"row_weights": weights, "marked": marked, "rounder": _STRIP_FRACTION if marked else 0.0}
 
     def _limits(self) -> dict[str, Any]:
@@ -184,7 +178,7 @@ class GrowthPlan:
             grower.medians.target_ranks.reserve({"ranks": size})
         return grower
 
-    def _reserve_tree(self, tree: state.TreeState) -> None:
+    def _reserve_tree(self, tree: TreeState) -> None:
         length = self.size + PADDING  # Of each of the two row lists, and of each tally or target beside it.
         tree.set(bag=self.sampling.new_bag(), order=np.empty(len(self.columns), np.int32), list_length=length)
         tree.reserve({"row_lists": 2 * length, "payloads": 2 * length * (1 + self.data["n_targets"])})
@@ -193,9 +187,7 @@ class GrowthPlan:
         tree.reserve({"stack": most_stacked, "heap": self.limits["max_leaves"], "splits": self.most_leaves})
         tree.reserve({"class_draws": self.n_classes, "pure_rows": self.n_classes})
 
-    def _reserve_candidates(
-        self, candidates: state.CandidateCuts, most_entries: int, most_levels: int
-    ) -> None:
+    def _reserve_candidates(self, candidates: CandidateCuts, most_entries: int, most_levels: int) -> None:
         # A column's cuts may join a batch that waits. Whole pages and then an odd number of cache lines
         # keep the planes from competing for the same cache sets.
         stride = ((self.capacity + BATCH) // _PAGE_DOUBLES + 1) * _PAGE_DOUBLES + 9 * _LINE_DOUBLES
@@ -223,7 +215,7 @@ class GrowthPlan:
         }
 
     def _categories(self) -> np.ndarray:
-        categories = np.zeros(len(self.categorical), state.CategoryCodes.dtype)
+        categories = np.zeros(len(self.categorical), growing.CategoryCodes.dtype)
         categories["feature"], categories["codes"] = self.categorical, self.columns["ranks"][self.categorical]
         categories["n_levels"] = self.table.level_counts[self.categorical] + 1
         categories["offset"] = level_offsets(self.table.level_counts)[self.categorical]
@@ -246,7 +238,7 @@ class GrowthPlan:
     def _blocks(self, grower: Grower) -> np.ndarray:
         """The table with this thread's own categorical columns, then the copies, then an empty block."""
         capacities = [self.table.n_rows, *self.block_capacities()]
-        blocks = np.zeros(len(capacities) + 1, state.RankBlock.dtype)
+        blocks = np.zeros(len(capacities) + 1, growing.RankBlock.dtype)
         for level, capacity in enumerate(capacities):
             columns, own = self.columns, slice(None) if level else self.categorical
             if level or len(self.categorical):

@@ -7,38 +7,26 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
-from weald.jit.lanes import FLOATS, INTS, LANES, WIDE, LanesType, extreme_of, shuffle, vector_pointer
-from weald.jit.lowering import I32, I64, call_llvm, primitive, typed_pointer
+from weald.jit.lanes import FLOATS, INTS, LANES, PAIR, WIDE, LanesType, extreme_of, shuffle, vector_pointer
+from weald.jit.lowering import I32, I64, call_llvm, instruction, item_pointer, primitive, typed_pointer
 from weald.jit.native import target_machine
 
+lane = instruction(lambda lanes, at: lanes.element, lambda b, lanes, at: b.extract_element(lanes, at))
+count_true = instruction(lambda mask: types.int64, lambda b, mask: b.ctpop(_bits_set(b, mask)))
 
-@primitive
-def twice_each(_: Any, lanes: Any) -> Any:
+
+@primitive(lambda lanes: LanesType(lanes.element, WIDE))
+def twice_each(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """(a0 a1 ..) to (a0 a0 a1 a1 ..), to line keys up with pairs of numbers."""
-    picks = [at // 2 for at in range(WIDE)]
-    return LanesType(lanes.element, WIDE)(lanes), lambda c, b, s, x: shuffle(b, x[0], x[0], picks)
+    return shuffle(builder, arguments[0], arguments[0], [at // 2 for at in range(WIDE)])
 
 
-@primitive
-def fold_pairs(_: Any, lanes: Any) -> Any:
+@primitive(lambda lanes: types.UniTuple(types.float64, 2))
+def fold_pairs(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The sum of the even lanes, and of the odd ones."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pair = _fold(builder, arguments[0], 2, builder.fadd)
-        sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, sums)
-
-    return types.UniTuple(types.float64, 2)(lanes), emit
-
-
-@primitive
-def lane(_: Any, lanes: Any, index: Any) -> Any:
-    return lanes.element(lanes, types.int64), lambda c, builder, s, x: builder.extract_element(*x)
-
-
-@primitive
-def count_true(_: Any, mask: Any) -> Any:
-    return types.int64(mask), lambda c, b, s, x: call_llvm(b, "llvm.ctpop.i64", I64, _bits_set(b, x[0]))
+    pair = _fold(builder, arguments[0], 2, builder.fadd)
+    sums = [builder.extract_element(pair, I32(at)) for at in (0, 1)]
+    return context.make_tuple(builder, signature.return_type, sums)
 
 
 def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
@@ -50,15 +38,12 @@ def _fold(builder: Any, values: Any, count: int, combine: Any) -> Any:
 
 
 def _reduction(combine: Any) -> Any:
-    def typer(_: Any, lanes: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            folded = _fold(builder, arguments[0], 1, partial(combine, builder))
-            return context.cast(builder, builder.extract_element(folded, I32(0)), lanes.element, result)
+    @primitive(lambda lanes: types.int64 if lanes.element == types.int32 else types.float64)
+    def reduce(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        folded = builder.extract_element(_fold(builder, arguments[0], 1, partial(combine, builder)), I32(0))
+        return context.cast(builder, folded, signature.args[0].element, signature.return_type)
 
-        result = types.int64 if lanes.element == types.int32 else types.float64
-        return result(lanes), emit
-
-    return primitive(typer)
+    return reduce
 
 
 total = _reduction(lambda builder, low, high: builder.fadd(low, high))
@@ -66,75 +51,75 @@ largest = _reduction(lambda builder, low, high: extreme_of(builder, ">", low, hi
 smallest = _reduction(lambda builder, low, high: extreme_of(builder, "<", low, high))
 
 
-@primitive
-def total_before(_: Any, lanes: Any) -> Any:
+@primitive(lambda lanes: FLOATS(FLOATS))
+def total_before(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """In each lane, the sum of the lanes before it."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
-        for step in (1, 2, 4):
-            earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
-            values = builder.fadd(values, earlier)
-        return values
-
-    return FLOATS(FLOATS), emit
+    values = shuffle(builder, FLOATS.vector(None), arguments[0], range(LANES - 1, 2 * LANES - 1))
+    for step in (1, 2, 4):
+        earlier = shuffle(builder, FLOATS.vector(None), values, range(LANES - step, 2 * LANES - step))
+        values = builder.fadd(values, earlier)
+    return values
 
 
-def _two_shuffles(lanes: LanesType, picks: list[int]) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _rearrangement(picks: list[int]) -> Any:
+    @primitive(lambda first, second: types.UniTuple(first, 2))
+    def rearrange(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         halves = [shuffle(builder, arguments[0], arguments[1], picks[at : at + LANES]) for at in (0, LANES)]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(lanes, 2)(lanes, lanes), emit
+    return rearrange
 
 
-@primitive
-def interleave(_: Any, firsts: Any, seconds: Any) -> Any:
-    """(a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors."""
-    return _two_shuffles(firsts, [at + side for at in range(LANES) for side in (0, LANES)])
-
-
-@primitive
-def separate(_: Any, front: Any, back: Any) -> Any:
-    """The reverse of `interleave`."""
-    return _two_shuffles(front, [at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])
+# (a0 a1 ..), (b0 b1 ..) to (a0 b0 a1 b1 ..) in two vectors, and the reverse.
+interleave = _rearrangement([at + side for at in range(LANES) for side in (0, LANES)])
+separate = _rearrangement([at + side for side in (0, 1) for at in range(0, 2 * LANES, 2)])
 
 
 def _bits_set(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
 
 
-def load_indices(builder: Any, span_type: Any, span: Any) -> list[Any]:
+def _load_indices(builder: Any, span_type: Any, span: Any) -> list[Any]:
     places = (typed_pointer(builder, span_type, span, I64(at), I32) for at in range(LANES))
     return [builder.zext(builder.load(place), I64) for place in places]
 
 
-@primitive
-def load_each(_: Any, cells: Any, indices: Any) -> Any:
+@primitive(lambda cells, indices: FLOATS)
+def load_each(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The floats at the first indices, as doubles. One load each beats many processors' own gathers."""
+    cells, indices = signature.args
     number = ir.DoubleType() if cells.itemsize == 8 else ir.FloatType()
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(number, LANES)(ir.Undefined)
-        for at, index in enumerate(load_indices(builder, indices, arguments[1])):
-            place = typed_pointer(builder, cells, arguments[0], index, number)
-            lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(at))
-        return builder.fpext(lanes, FLOATS.vector)
-
-    return FLOATS(cells, indices), emit
+    lanes = ir.VectorType(number, LANES)(ir.Undefined)
+    for at, index in enumerate(_load_indices(builder, indices, arguments[1])):
+        place = typed_pointer(builder, cells, arguments[0], index, number)
+        lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(at))
+    return builder.fpext(lanes, FLOATS.vector)
 
 
-@primitive
-def prefetch(_: Any, span: Any, offset: Any) -> Any:
+@primitive(lambda records, doubled: types.Tuple([FLOATS, INTS, INTS]))
+def load_records(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Structs of a double and two int32s, from twice their indices: addresses scale by at most 8."""
+    (records, doubled), parts, start = signature.args, [], builder.extract_value(arguments[0], 0)
+    for index in _load_indices(builder, doubled, arguments[1]):
+        item_pointer(builder, records, arguments[0], builder.lshr(index, I64(1)))  # For its bounds check.
+        place = builder.gep(start, [builder.mul(index, I64(8))])
+        parts.append(builder.load(builder.bitcast(place, PAIR.vector.as_pointer()), align=1))
+    while len(parts) > 2:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
+    words = [builder.bitcast(part, ir.VectorType(I32, 2 * LANES)) for part in parts]
+    numbers = shuffle(builder, parts[0], parts[1], range(0, 2 * LANES, 2))
+    firsts, seconds = (shuffle(builder, words[0], words[1], range(at, 4 * LANES, 4)) for at in (2, 3))
+    return context.make_tuple(builder, signature.return_type, [numbers, firsts, seconds])
+
+
+@primitive(lambda span, offset: types.none(span, types.int64))
+def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Start loading the cache line so many bytes into a span. Past its end, this does no harm."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = builder.gep(builder.extract_value(arguments[0], 0), [arguments[1]])
-        kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
-        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(hint, [place, I32(0), I32(3), I32(1)])
-
-    return types.none(span, types.int64), emit
+    place = builder.gep(builder.extract_value(arguments[0], 0), [arguments[1]])
+    kind = ir.FunctionType(ir.VoidType(), [place.type, I32, I32, I32])
+    hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(hint, [place, I32(0), I32(3), I32(1)])
 
 
 _WORDS = INTS.vector
@@ -172,20 +157,17 @@ def _store_by_table(builder: Any, pointer: Any, lanes: LanesType, values: Any, c
         front = call_llvm(builder, "llvm.x86.avx2.permd", _WORDS, words, order)
         builder.store(front, builder.bitcast(pointer, _WORDS.as_pointer()), align=1)
         pointer = builder.bitcast(pointer, lanes.vector.element.as_pointer())
-        pointer = builder.gep(pointer, [call_llvm(builder, "llvm.ctpop.i64", I64, own)])
+        pointer = builder.gep(pointer, [builder.ctpop(own)])
 
 
-@primitive
-def store_packed(_: Any, span: Any, index: Any, lanes: Any, mask: Any) -> Any:
+@primitive(lambda span, index, lanes, mask: types.none(span, types.int64, lanes, mask))
+def store_packed(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Store the chosen lanes side by side. The rest of a whole vector may be overwritten with anything."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, (values, chosen) = vector_pointer(builder, signature, arguments, lanes), arguments[2:]
-        if _is_plain_avx2():
-            _store_by_table(builder, pointer, lanes, values, chosen)
-        else:
-            name = f"llvm.experimental.vector.compress.{lanes.suffix}"
-            front = call_llvm(builder, name, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
-            builder.store(front, pointer, align=1)
-
-    return types.none(span, types.int64, lanes, mask), emit
+    lanes, (values, chosen) = signature.args[2], arguments[2:]
+    pointer = vector_pointer(builder, signature, arguments, lanes)
+    if _is_plain_avx2():
+        _store_by_table(builder, pointer, lanes, values, chosen)
+    else:
+        name = f"llvm.experimental.vector.compress.{lanes.suffix}"
+        front = call_llvm(builder, name, lanes.vector, values, chosen, lanes.vector(ir.Undefined))
+        builder.store(front, pointer, align=1)

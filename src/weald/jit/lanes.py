@@ -11,11 +11,12 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald.jit.lowering import I32, I64, call_llvm, primitive, typed_pointer
+from weald.jit.lowering import I32, I64, call_llvm, inlined, instruction, primitive, typed_pointer
 
 LANES = 8
 WIDE = 16  # 32-bit integers are half the size of doubles, so twice as many fit.
 Lanes = Any
+LOG_TWO = 0.6931471805599453
 
 _ELEMENTS = {
     types.float64: (ir.DoubleType(), "f64"),
@@ -94,50 +95,44 @@ def vector_pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesTyp
     return typed_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.vector, lanes.count)
 
 
-def _loader(count: int) -> Any:
-    def typer(_: Any, span: Any, index: Any) -> Any:
-        lanes = LanesType(from_dtype(np.dtype(span.item)), count)
-        return lanes(span, types.int64), lambda c, b, s, x: b.load(vector_pointer(b, s, x, lanes), align=1)
+def _lanes_of(span: Any, count: int = LANES) -> LanesType:
+    return LanesType(from_dtype(np.dtype(span.item)), count)
 
-    return primitive(typer)
+
+def _loader(count: int) -> Any:
+    @primitive(lambda span, index: _lanes_of(span, count)(span, types.int64))
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(vector_pointer(builder, signature, arguments, signature.return_type), align=1)
+
+    return load
 
 
 load, load_wide, load_pair = _loader(LANES), _loader(WIDE), _loader(2)
 
 
-@primitive
-def store(_: Any, span: Any, index: Any, values: Any) -> Any:
-    lanes = values if isinstance(values, LanesType) else LanesType(from_dtype(np.dtype(span.item)))
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _broadcast(context, builder, arguments[2], values, lanes)
-        builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
-
-    return types.none(span, types.int64, values), emit
+@primitive(lambda span, index, values: types.none(span, types.int64, values))
+def store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    span, _, given = signature.args
+    lanes = given if isinstance(given, LanesType) else _lanes_of(span)
+    vector = _broadcast(context, builder, arguments[2], given, lanes)
+    builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
 
 
-@primitive
-def splat(_: Any, scalar: Any) -> Any:
-    return _lanes_for(scalar)(scalar), lambda c, b, s, x: _broadcast_all(c, b, s.args, x)[0]
+@primitive(lambda scalar: _lanes_for(scalar))
+def splat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _broadcast_all(context, builder, signature.args, arguments)[0]
 
 
-@primitive
-def counting_from(_: Any, first: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        firsts = _broadcast(context, builder, arguments[0], first, INTS)
-        return builder.add(firsts, INTS.vector(list(range(LANES))))
-
-    return INTS(first), emit
+@primitive(lambda first: INTS)
+def counting_from(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    firsts = _broadcast(context, builder, arguments[0], signature.args[0], INTS)
+    return builder.add(firsts, INTS.vector(list(range(LANES))))
 
 
-@primitive
-def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(
-            arguments[0], *_broadcast_all(context, builder, signature.args[1:], arguments[1:])
-        )
-
-    return _lanes_for(yes, no)(mask, yes, no), emit
+@primitive(lambda mask, yes, no: _lanes_for(yes, no))
+def where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    yes, no = _broadcast_all(context, builder, signature.args[1:], arguments[1:])
+    return builder.select(arguments[0], yes, no)
 
 
 def extreme_of(builder: Any, order: str, first: Any, second: Any) -> Any:
@@ -146,41 +141,43 @@ def extreme_of(builder: Any, order: str, first: Any, second: Any) -> Any:
 
 
 def _lanewise(order: str) -> Any:
-    def typer(_: Any, kept: Any, other: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return extreme_of(
-                builder, order, *reversed(_broadcast_all(context, builder, signature.args, arguments))
-            )
+    @primitive(lambda kept, other: _lanes_for(kept, other))
+    def extreme(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept, other = _broadcast_all(context, builder, signature.args, arguments)
+        return extreme_of(builder, order, other, kept)
 
-        return _lanes_for(kept, other)(kept, other), emit
-
-    return primitive(typer)
+    return extreme
 
 
 greater, lesser = _lanewise(">"), _lanewise("<")  # A NaN as the second operand is passed over.
+halved = instruction(lambda x: INTS, lambda b, x: b.lshr(x, INTS.vector([1] * LANES)))  # As if unsigned.
+square_root = instruction(lambda x: FLOATS, lambda b, x: call_llvm(b, f"llvm.sqrt.v{LANES}f64", x.type, x))
 
 
-@primitive
-def halved(_: Any, lanes: Any) -> Any:
-    return INTS(INTS), lambda c, builder, s, x: builder.lshr(x[0], INTS.vector([1] * LANES))
-
-
-@primitive
-def square_root(_: Any, lanes: Any) -> Any:
-    return FLOATS(FLOATS), lambda c, b, s, x: call_llvm(b, f"llvm.sqrt.{FLOATS.suffix}", FLOATS.vector, *x)
-
-
-@primitive
-def split_exponent(_: Any, lanes: Any) -> Any:
+@primitive(lambda lanes: types.UniTuple(FLOATS, 2)(FLOATS))
+def _split_exponent(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """(m, e) with x = m * 2**e and m between the square roots of 1/2 and 2, for normal x > 0."""
+    words = ir.VectorType(I64, LANES)
+    bits, places = builder.bitcast(arguments[0], words), words([52] * LANES)
+    lowest = words([int(np.sqrt(0.5).view(np.int64))] * LANES)
+    exponent = builder.ashr(builder.sub(bits, lowest), places)
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, places)), FLOATS.vector)
+    whole = builder.sitofp(builder.trunc(exponent, INTS.vector), FLOATS.vector)
+    return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = ir.VectorType(I64, LANES)
-        bits, places = builder.bitcast(arguments[0], words), words([52] * LANES)
-        lowest = words([int(np.sqrt(0.5).view(np.int64))] * LANES)
-        exponent = builder.ashr(builder.sub(bits, lowest), places)
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, places)), FLOATS.vector)
-        whole = builder.sitofp(builder.trunc(exponent, INTS.vector), FLOATS.vector)
-        return context.make_tuple(builder, signature.return_type, [mantissa, whole])
 
-    return types.UniTuple(FLOATS, 2)(FLOATS), emit
+@inlined
+def log_lanes(x: Lanes) -> Lanes:
+    """ln m = 2 atanh((m - 1) / (m + 1)), whose series reaches double precision in ten terms."""
+    mantissa, exponent = _split_exponent(x)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    z2 = z * z
+    z4 = z2 * z2
+    odd_terms = (((z4 * (2 / 19) + 2 / 15) * z4 + 2 / 11) * z4 + 2 / 7) * z4 + 2 / 3
+    even_terms = (((z4 * (2 / 17) + 2 / 13) * z4 + 2 / 9) * z4 + 2 / 5) * z4 + 2.0
+    return exponent * LOG_TWO + z * (even_terms + odd_terms * z2)
+
+
+@inlined
+def x_log_x(x: Lanes) -> Lanes:
+    return where(x > 0.0, x * log_lanes(x), 0.0)

@@ -30,9 +30,23 @@ def inlined(function: Function) -> Function:
     return cast(Function, njit(**FLAGS, **_NO_WRAPPERS, forceinline=True)(function))
 
 
-def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """A function written in LLVM IR: `typer` returns its signature and the code that emits it."""
-    return extending.intrinsic(typer)
+def primitive(signature_of: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Makes a function that emits LLVM IR callable from kernels.
+
+    `signature_of` is given the types of a call's arguments. It returns the result's type, or a whole
+    signature if the arguments should be converted first.
+    """
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        type_callable(emit)(lambda _: signature_of)
+        return lower_builtin(emit, types.VarArg(types.Any))(emit)
+
+    return define
+
+
+def instruction(signature_of: Callable[..., Any], build: Callable[..., Any]) -> Callable[..., Any]:
+    """A primitive that is one expression of the builder and the arguments."""
+    return primitive(signature_of)(lambda context, builder, signature, arguments: build(builder, *arguments))
 
 
 class StructType(types.Type):
@@ -94,9 +108,8 @@ def _field_place(builder: Any, struct: StructType, address: Any, name: str) -> t
 @extending.lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct: StructType, address: Any, name: str) -> Any:
     pointer, stored = _field_place(builder, struct, address, name)
-    return (
-        pointer if struct.layout.fields[name].kind == "embedded" else _read(context, builder, pointer, stored)
-    )
+    is_embedded = struct.layout.fields[name].kind == "embedded"
+    return pointer if is_embedded else _read(context, builder, pointer, stored)
 
 
 @extending.lower_setattr_generic(StructType)
@@ -177,60 +190,39 @@ def _get_slice(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     return builder.insert_value(builder.insert_value(span, start, 0), builder.sub(stop, bounds.start), 1)
 
 
-@primitive
-def run(_: Any, kernel: Any, struct: Any) -> Any:
+@primitive(lambda kernel, struct: types.none)
+def run(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Call the kernel whose address a struct holds. Each is compiled apart, and only if it is needed."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
-        builder.call(function, arguments[1:])
-
-    return types.none(kernel, struct), emit
+    function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
+    builder.call(function, arguments[1:])
 
 
-@primitive
-def read_four(_: Any, span: Any, offset: Any) -> Any:
+@primitive(lambda span, offset: types.int64(span, types.int64))
+def read_four(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Four bytes from any offset, as one little-endian number."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = typed_pointer(builder, span, arguments[0], arguments[1], I32, 4)
-        return builder.zext(builder.load(pointer, align=1), I64)
-
-    return types.int64(span, types.int64), emit
+    pointer = typed_pointer(builder, signature.args[0], arguments[0], arguments[1], I32, 4)
+    return builder.zext(builder.load(pointer, align=1), I64)
 
 
-@primitive
-def write_narrow(_: Any, span: Any, size_shift: Any, index: Any, number: Any) -> Any:
+@primitive(lambda span, size_shift, index, number: types.none(span, types.int64, types.int64, types.int64))
+def write_narrow(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Write an item of 1, 2 or 4 bytes. The optimiser moves the choice out of loops."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def write(size: int) -> None:
-            item, offset = ir.IntType(8 * size), builder.mul(arguments[2], I64(size))
-            pointer = typed_pointer(builder, span, arguments[0], offset, item, size)
-            builder.store(builder.trunc(arguments[3], item), pointer, align=1)
+    def write(size: int) -> None:
+        item, offset = ir.IntType(8 * size), builder.mul(arguments[2], I64(size))
+        pointer = typed_pointer(builder, signature.args[0], arguments[0], offset, item, size)
+        builder.store(builder.trunc(arguments[3], item), pointer, align=1)
 
-        with builder.if_else(builder.icmp_signed("==", arguments[1], I64(0))) as (narrowest, wider):
-            with narrowest:
-                write(1)
-            with wider, builder.if_else(builder.icmp_signed("==", arguments[1], I64(1))) as (middle, widest):
-                with middle:
-                    write(2)
-                with widest:
-                    write(4)
-
-    return types.none(span, types.int64, types.int64, types.int64), emit
+    with builder.if_else(builder.icmp_signed("==", arguments[1], I64(0))) as (narrowest, wider):
+        with narrowest:
+            write(1)
+        with wider, builder.if_else(builder.icmp_signed("==", arguments[1], I64(1))) as (middle, widest):
+            with middle:
+                write(2)
+            with widest:
+                write(4)
 
 
-@primitive
-def bit_count(_: Any, number: Any) -> Any:
-    return types.int64(types.int64), lambda c, builder, s, x: call_llvm(builder, "llvm.ctpop.i64", I64, *x)
-
-
-@primitive
-def bits_of(_: Any, number: Any) -> Any:
-    return types.int64(types.float64), lambda c, builder, s, x: builder.bitcast(x[0], I64)
-
-
-@primitive
-def float_of(_: Any, bits: Any) -> Any:
-    return types.float64(types.int64), lambda c, builder, s, x: builder.bitcast(x[0], ir.DoubleType())
+bit_count = instruction(lambda x: types.int64(types.int64), lambda b, x: b.ctpop(x))
+bits_of = instruction(lambda x: types.int64(types.float64), lambda b, x: b.bitcast(x, I64))
+float_of = instruction(lambda x: types.float64(types.int64), lambda b, x: b.bitcast(x, ir.DoubleType()))

@@ -129,9 +129,8 @@ class KernelLibrary:
         return hashlib.sha256(repr(build).encode() + sources).hexdigest()[:20]
 
     def cache_path(self, name: str) -> Path:
-        return (
-            Path(os.environ.get("WEALD_CACHE_DIR") or user_cache_path("weald")) / f"{name}-{self._digest}.o"
-        )
+        folder = os.environ.get("WEALD_CACHE_DIR") or user_cache_path("weald")
+        return Path(folder, f"{name}-{self._digest}.o")
 
     def _read_cached(self, names: list[str]) -> dict[str, bytes]:
         return {name: _read_code(self.cache_path(name)) for name in names if name not in self._loaded}

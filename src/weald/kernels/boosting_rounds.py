@@ -1,6 +1,6 @@
 """Rounds of boosting around the one grower.
 
-A round draws rows, favouring those with most to learn, and the grower shapes a tree on them. Then all
+A round draws rows, favouring those with most to learn, and the grower grows a tree on them. Then all
 rows pass through the tree, and each leaf takes one damped Newton step on the rows that reach it.
 """
 
@@ -10,18 +10,12 @@ from weald.jit.cross_lane import count_true, load_each, store_packed, total
 from weald.jit.lanes import LANES, counting_from, load, splat, store
 from weald.jit.lowering import compiled, inlined, run
 from weald.jit.structs import Floats, Ints
-from weald.kernels.descent import feature_of, goes_left, is_leaf
 from weald.kernels.gathering import rank_at
-from weald.kernels.layouts.grower_state import (
-    LOGISTIC_LOSS,
-    MEAN_DRAWN_WEIGHT,
-    SQUARED_LOSS,
-    BoostingJob,
-    GrowerOutput,
-    RankColumn,
-)
+from weald.kernels.layouts import growing
+from weald.kernels.layouts.growing import BoostingJob, GrowerOutput, RankColumn
 from weald.kernels.layouts.nodes import TreeNode
 from weald.kernels.randomness import advanced, fraction, scrambled
+from weald.kernels.routing import feature_of, goes_left, is_leaf
 
 _TINY = 1e-200
 
@@ -37,10 +31,10 @@ def _dot(first: Floats, second: Floats, length: int) -> float:
 @compiled
 def _find_gradients(job: BoostingJob) -> None:
     truth, estimates, gradients, hessians = job.truth, job.estimates, job.gradients, job.hessians
-    if job.loss == SQUARED_LOSS:
+    if job.loss == growing.SQUARED_LOSS:
         for row in range(len(truth)):
             gradients[row], hessians[row] = estimates[row] - truth[row], 1.0
-    elif job.loss == LOGISTIC_LOSS:
+    elif job.loss == growing.LOGISTIC_LOSS:
         for row in range(len(truth)):
             first = 1.0 / (1.0 + estimates[row])
             gradients[row], hessians[row] = (1.0 - truth[row]) - first, first * first * estimates[row]
@@ -53,7 +47,7 @@ def _find_gradients(job: BoostingJob) -> None:
 
 @inlined
 def _negative_gradient(job: BoostingJob, index: int, row: int) -> float:
-    """One random mixture of the classes' gradients shapes a tree about as well as all, and far sooner."""
+    """Classes' gradients are mixed at random into one, which finds splits about as well and far sooner."""
     if job.width == 1:
         return -job.gradients[row]
     mixture, stride = job.mixtures[index * job.stride :], job.stride
@@ -62,7 +56,7 @@ def _negative_gradient(job: BoostingJob, index: int, row: int) -> float:
 
 @compiled
 def _draw_rows(job: BoostingJob, index: int) -> None:
-    """Give the grower weights and targets whose sums estimate the Hessians' and negative gradients'.
+    """Give the grower weights and weighted targets that estimate the Hessians and negative gradients.
 
     A row's chance grows with both. The weights are whole numbers, which the grower adds up faster.
     """
@@ -81,7 +75,7 @@ def _draw_rows(job: BoostingJob, index: int) -> None:
         n_drawn += fraction(state) < chance
     for place in range(n_drawn):
         row = job.drawn_rows[place]
-        stands_for = 2 * MEAN_DRAWN_WEIGHT * per_hessian * weights[row] / job.chances[place]
+        stands_for = 2 * growing.MEAN_DRAWN_WEIGHT * per_hessian * weights[row] / job.chances[place]
         drawn[row] = max(int(stands_for * hessians[row] + 0.5), 1)
         targets[row] = _negative_gradient(job, index, row) * stands_for / drawn[row]
     if not n_drawn:  # The grower needs a row, and makes a single leaf of it.
@@ -142,7 +136,7 @@ def _step_one_score(job: BoostingJob, rows: Ints) -> float:
         row = rows[place]
         gradient, hessian = gradient + weights[row] * gradients[row], hessian + weights[row] * hessians[row]
     step = _step(job, gradient, hessian)
-    factor, addend = (math.exp(step), _TINY) if job.loss == LOGISTIC_LOSS else (1.0, step)
+    factor, addend = (math.exp(step), _TINY) if job.loss == growing.LOGISTIC_LOSS else (1.0, step)
     for place in range(len(rows)):
         estimates[rows[place]] = estimates[rows[place]] * factor + addend
     return step

@@ -9,23 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from weald.jit import lanes
 from weald.jit.cross_lane import lane, largest, smallest
-from weald.jit.lanes import (
-    LANES,
-    Lanes,
-    counting_from,
-    greater,
-    load,
-    splat,
-    split_exponent,
-    square_root,
-    where,
-)
+from weald.jit.lanes import LANES, Lanes, counting_from, load, log_lanes, splat, where, x_log_x
 from weald.jit.lowering import compiled, inlined
 from weald.jit.structs import Floats, Kernel
-from weald.kernels.layouts.grower_state import FALLING, RISING, ROW_MARK, Grower
+from weald.kernels.layouts.growing import FALLING, RISING, ROW_MARK, Grower
 
-LOG_TWO = 0.6931471805599453
 LOSS_PLANE, LEFT_MEDIAN_PLANE, RIGHT_MEDIAN_PLANE = 1, 3, 5  # Tallies and counts are in even planes.
 _ROUNDING = 1e-14  # A difference of sums that is this small a share of them may really be zero.
 _NO_CANDIDATE = 2**31 - 1
@@ -34,23 +24,6 @@ _NO_CANDIDATE = 2**31 - 1
 @inlined
 def unmarked(tally: Any, rounder: float) -> Any:
     return (tally + rounder) - rounder
-
-
-@inlined
-def log_lanes(x: Lanes) -> Lanes:
-    """ln m = 2 atanh((m - 1) / (m + 1)), whose series reaches double precision in ten terms."""
-    mantissa, exponent = split_exponent(x)
-    z = (mantissa - 1.0) / (mantissa + 1.0)
-    z2 = z * z
-    z4 = z2 * z2
-    odd_terms = (((z4 * (2 / 19) + 2 / 15) * z4 + 2 / 11) * z4 + 2 / 7) * z4 + 2 / 3
-    even_terms = (((z4 * (2 / 17) + 2 / 13) * z4 + 2 / 9) * z4 + 2 / 5) * z4 + 2.0
-    return exponent * LOG_TWO + z * (even_terms + odd_terms * z2)
-
-
-@inlined
-def x_log_x(x: Lanes) -> Lanes:
-    return where(x > 0.0, x * log_lanes(x), 0.0)
 
 
 @inlined
@@ -88,7 +61,7 @@ def _entropy(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) ->
     for plane in range(0 if by_class else 1, g.node.n_planes):
         left, whole = _sums(g, at, plane, by_class)
         nats -= x_log_x(left) + x_log_x(whole - left)
-    return g.node.weight * g.node.impurity - nats * (1.0 / (LOG_TWO * g.data.n_outputs))
+    return g.node.weight * g.node.impurity - nats * (1.0 / (lanes.LOG_TWO * g.data.n_outputs))
 
 
 @inlined
@@ -107,16 +80,15 @@ def _poisson(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) ->
 @inlined
 def _deviation(squares: Lanes, linear: Lanes, weight: Lanes, count: Lanes) -> Lanes:
     variance = (squares - linear * linear / weight) / weight * count / (count - 1.0)
-    return where((count > 1.0) & (variance > 0.0), square_root(variance), 0.0)
+    return where((count > 1.0) & (variance > 0.0), lanes.square_root(variance), 0.0)
 
 
 @inlined
 def _deviations(g: Grower, at: int, weight: Lanes, count: Lanes, by_class: bool) -> Lanes:
     """Minus the sum of the children's sample standard deviations. It ranks cuts, but is no decrease."""
     (linear, all_linear), (squares, all_squares) = _sums(g, at, 1, by_class), _sums(g, at, 2, by_class)
-    right = _deviation(
-        all_squares - squares, all_linear - linear, g.node.weight - weight, g.whole.size - count
-    )
+    right_weight, right_count = g.node.weight - weight, g.whole.size - count
+    right = _deviation(all_squares - squares, all_linear - linear, right_weight, right_count)
     return 0.0 - _deviation(squares, linear, weight, count) - right
 
 
@@ -174,7 +146,7 @@ def _picker(gain_of: Callable[..., Lanes], by_class: bool = False, values_of: An
                 left, right = values_of(g, at, weight, by_class)
                 allowed &= _is_monotonic(g, at, left, right)
             gain = where(allowed, gain, -np.inf)
-            top, top_at = greater(top, gain), where(gain > top, counting_from(at), top_at)
+            top, top_at = lanes.greater(top, gain), where(gain > top, counting_from(at), top_at)
         g.candidates.count = 0
         best = smallest(where(top == largest(top), top_at, _NO_CANDIDATE))
         if best == _NO_CANDIDATE:

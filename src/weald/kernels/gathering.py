@@ -4,7 +4,7 @@ from weald.jit.cross_lane import largest, prefetch, smallest
 from weald.jit.lanes import LANES, WIDE, greater, lesser, load_pair, load_wide, store, where
 from weald.jit.lowering import compiled, inlined, read_four
 from weald.jit.structs import LINE_BYTES, Bytes, Floats, Ints
-from weald.kernels.layouts.grower_state import Grower, RankColumn, RankSample
+from weald.kernels.layouts.growing import Grower, RankColumn, RankSample
 from weald.kernels.sorting import last_at_most
 
 TOP_RANK = 2**31 - 1

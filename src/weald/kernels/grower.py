@@ -3,28 +3,14 @@
 import numpy as np
 
 from weald.jit.lowering import bits_of, compiled, inlined, run
+from weald.kernels import row_lists
 from weald.kernels.candidates import between
 from weald.kernels.criteria import unmarked
-from weald.kernels.descent import feature_of, is_leaf, is_split, split_test
-from weald.kernels.layouts.grower_state import (
-    FALLING,
-    FLAG_BITS,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    RISING,
-    Grower,
-    NodeRecord,
-)
+from weald.kernels.layouts import growing
+from weald.kernels.layouts.growing import Grower, NodeRecord
 from weald.kernels.layouts.nodes import LEAF_TEST
 from weald.kernels.randomness import advanced, scrambled, shuffle_in
-from weald.kernels.row_lists import (
-    copy_to_next_block,
-    draw_bag,
-    list_bag,
-    node_lists,
-    node_targets,
-    partition,
-)
+from weald.kernels.routing import feature_of, is_leaf, is_split, split_test
 
 _ROUNDING = 1e-12
 _LOW_HALF = 2**32 - 1
@@ -60,17 +46,17 @@ def _record_as_leaf(g: Grower) -> None:
     output.counts[index], output.weights[index] = current.size, g.node.weight
     output.impurities[index] = g.node.impurity * g.data.impurity_unit
     if g.settings.keep_splits:
-        g.output.numbers[index] = number
+        output.numbers[index] = number
 
 
 @inlined
 def _visit(g: Grower) -> bool:
     """Sum up the current node, and divide its rows if it has a split."""
     current = g.current
-    g.node.rows, g.node.payload = node_lists(g, current.side)
+    g.node.rows, g.node.payload = row_lists.node_lists(g, current.side)
     if current.size == 1 and g.data.width == 1 and current.depth:  # Half of a full tree's nodes.
         g.node.weight = unmarked(g.node.payload[0], g.data.rounder)
-        g.node.means[0], g.node.impurity = node_targets(g, 0)[0], 0.0
+        g.node.means[0], g.node.impurity = row_lists.node_targets(g, 0)[0], 0.0
         _record_as_leaf(g)
         return False
     g.node.columns, g.whole.size = g.data.blocks[current.block].columns, current.size
@@ -84,14 +70,14 @@ def _visit(g: Grower) -> bool:
     current.gain, current.tag = -np.inf, -1
     if current.size >= g.settings.min_split and current.depth < g.settings.max_depth and not g.node.pure:
         if current.size <= g.data.blocks[current.block + 1].capacity:
-            copy_to_next_block(g)
+            row_lists.copy_to_next_block(g)
         run(g.search, g)
     least_gain = g.settings.min_decrease * g.tree.root_weight * (1 - _ROUNDING)
     if current.tag < 0 or (g.settings.min_decrease > 0 and current.gain < least_gain):
         if not g.settings.keep_splits:
             _record_as_leaf(g)
         return False
-    partition(g)
+    row_lists.partition(g)
     return True
 
 
@@ -100,9 +86,10 @@ def _branch(g: Grower, parent: NodeRecord, left: NodeRecord, right: NodeRecord) 
     """Write the parent's split, and set up its children. `right` may be the parent's own record."""
     node, tag, n_left = g.output.nodes[parent.node], parent.tag, parent.n_left
     # Where the node had no missing values, new ones follow most of its rows.
-    missing_left = tag & MISSING_LEFT != 0 or (tag & MISSING_RIGHT == 0 and 2 * n_left > parent.size)
+    side = tag & (growing.MISSING_LEFT | growing.MISSING_RIGHT)
+    missing_left = side == growing.MISSING_LEFT if side else 2 * n_left > parent.size
     node.number, node.left = parent.threshold, g.tree.n_nodes
-    node.test = split_test(tag >> FLAG_BITS, missing_left)
+    node.test = split_test(tag >> growing.FLAG_BITS, missing_left)
     left.node, left.start, left.size = g.tree.n_nodes, parent.start, n_left
     right.node, right.start, right.size = g.tree.n_nodes + 1, parent.start + n_left, parent.size - n_left
     left.block = right.block = parent.block
@@ -112,9 +99,9 @@ def _branch(g: Grower, parent: NodeRecord, left: NodeRecord, right: NodeRecord) 
     left.n_constant = right.n_constant = 0 if g.settings.max_leaves else parent.n_constant
     left.floor = right.floor = parent.floor
     left.ceiling = right.ceiling = parent.ceiling
-    if tag & RISING:
+    if tag & growing.RISING:
         left.ceiling = right.floor = parent.middle_value
-    elif tag & FALLING:
+    elif tag & growing.FALLING:
         left.floor = right.ceiling = parent.middle_value
     g.tree.n_nodes += 2
 
@@ -144,7 +131,7 @@ def _heap_drop_best(g: Grower, remaining: int) -> None:
 @compiled
 def _start_tree(g: Grower) -> None:
     """Draw the tree's rows and columns, and put its root on the stack."""
-    draw_bag(g.tree.bag)
+    row_lists.draw_bag(g.tree.bag)
     g.tree.random = scrambled(scrambled(g.tree.bag.seed))
     for column in range(len(g.tree.order)):
         g.tree.order[column] = column
@@ -156,7 +143,7 @@ def _start_tree(g: Grower) -> None:
         g.tree.pure_rows[label] = -1
     root = g.tree.stack[0]
     root.node = root.start = root.depth = root.side = root.block = root.n_constant = 0
-    root.size, root.floor, root.ceiling = list_bag(g), -np.inf, np.inf
+    root.size, root.floor, root.ceiling = row_lists.list_bag(g), -np.inf, np.inf
     g.tree.n_nodes, g.tree.n_value_rows = 1, 0
 
 

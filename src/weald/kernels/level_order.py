@@ -7,10 +7,10 @@ random. Levels that the tree has not seen share one rank, as the rarest of all.
 
 from weald.jit.lowering import compiled, write_narrow
 from weald.jit.structs import Ints
+from weald.kernels.candidates import fill_cells
 from weald.kernels.criteria import unmarked
 from weald.kernels.gathering import gather
-from weald.kernels.histograms import fill_cells
-from weald.kernels.layouts.grower_state import ROW_MARK, CategoryCodes, Grower
+from weald.kernels.layouts.growing import ROW_MARK, CategoryCodes, Grower
 from weald.kernels.randomness import advanced, below, shuffle_in
 from weald.kernels.sorting import sort_stably
 

@@ -7,11 +7,10 @@ a step or so, which gives the loss on one side of every cut in one pass.
 import numpy as np
 
 from weald.jit.lowering import compiled, inlined
-from weald.kernels.candidates import draw_cut
+from weald.kernels.candidates import draw_cut, make_room
 from weald.kernels.criteria import LEFT_MEDIAN_PLANE, LOSS_PLANE, RIGHT_MEDIAN_PLANE, left_sums, unmarked
 from weald.kernels.gathering import find_range
-from weald.kernels.histograms import make_room
-from weald.kernels.layouts.grower_state import Grower, RankColumn, RankSample
+from weald.kernels.layouts.growing import Grower, RankColumn, RankSample
 from weald.kernels.node_sums import values
 from weald.kernels.row_lists import node_targets
 from weald.kernels.sorting import sort_stably

@@ -1,10 +1,10 @@
 """Kernels that sum up a node: its planes, their totals, its value and its impurity."""
 
 from weald.jit.cross_lane import count_true, interleave, total
-from weald.jit.lanes import LANES, counting_from, load, splat, store, where
+from weald.jit.lanes import LANES, LOG_TWO, counting_from, load, splat, store, where, x_log_x
 from weald.jit.lowering import compiled, inlined
-from weald.kernels.criteria import LOG_TWO, unmarked, x_log_x
-from weald.kernels.layouts.grower_state import Grower
+from weald.kernels.criteria import unmarked
+from weald.kernels.layouts.growing import Grower
 from weald.kernels.row_lists import node_targets
 
 
@@ -16,9 +16,9 @@ def _add_run(g: Grower, first: int, length: int, offset: int) -> None:
 
 
 @compiled
-def _count_in_own_plane(g: Grower, offset: int) -> None:
-    size = g.whole.size
-    g.node.count_plane = 2 * g.node.n_runs
+def _count_in_own_plane(g: Grower) -> None:
+    size, last = g.whole.size, g.whole.runs[g.node.n_runs - 1]
+    offset, g.node.count_plane = last.offset + 2 * last.length, 2 * g.node.n_runs
     g.node.totals[g.node.count_plane], g.node.totals[g.node.count_plane + 1] = size, 0.0
     for j in range(size):
         g.whole.pairs[offset + 2 * j], g.whole.pairs[offset + 2 * j + 1] = 1.0, 0.0
@@ -86,7 +86,7 @@ def values(g: Grower) -> None:
     g.node.n_planes = g.data.width + 1
     g.node.impurity = max(squares, 0.0) / (g.node.weight * g.data.n_outputs)
     if not g.data.marked:
-        _count_in_own_plane(g, g.node.n_runs * 2 * g.whole.size)
+        _count_in_own_plane(g)
 
 
 @compiled
@@ -96,7 +96,7 @@ def deviations(g: Grower) -> None:
     _add_target_plane(g, 0, 2, True)
     g.node.n_planes = 2
     if not g.data.marked:
-        _count_in_own_plane(g, g.node.n_runs * 2 * g.whole.size)
+        _count_in_own_plane(g)
 
 
 @compiled
@@ -146,7 +146,7 @@ def classes(g: Grower) -> None:
     # The second class's share, if there are two.
     g.node.means[0] = g.node.classes[plane - 1] * class_weight / weight
     if not g.data.marked:
-        _count_in_own_plane(g, 2 * size)
+        _count_in_own_plane(g)
 
 
 @inlined

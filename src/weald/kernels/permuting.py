@@ -8,19 +8,13 @@ from weald.jit.cross_lane import count_true, lane, load_each, store_packed
 from weald.jit.lanes import LANES, counting_from, greater, load, splat, store, where
 from weald.jit.lowering import compiled, inlined
 from weald.jit.structs import Floats, Span
-from weald.kernels.descent import feature_of, fetch_nodes, goes_left, is_split, set_aside_arrivals, step_down
+from weald.kernels import routing
 from weald.kernels.layouts.nodes import TreeNode
-from weald.kernels.layouts.routing_jobs import (
-    MOST_DETOURS,
-    MOST_DONORS,
-    PAIRS_PER_ROW,
-    SHUFFLE_BLOCK,
-    Shuffle,
-)
-from weald.kernels.routing import add_scaled, rank_levels, read_levels
+from weald.kernels.layouts.walks import MOST_DETOURS, MOST_DONORS, PAIRS_PER_ROW, SHUFFLE_BLOCK, Shuffle
+from weald.kernels.routing import feature_of, goes_left, is_split
 
 _LEVELS_AT_A_TIME = 2
-_DONOR_BITS = PAIRS_PER_ROW.bit_length() - 1
+_DONOR_BITS = MOST_DONORS.bit_length()
 
 
 @inlined
@@ -30,7 +24,7 @@ def _go_down_a_level(job: Shuffle, nodes: Span[TreeNode], n_moving: int) -> None
     taken, offsets, tested = job.detours.groups, job.detours.offsets, job.tested_groups
     tile, groups, feature_step = job.walk.tile, job.groups, job.walk.feature_step
     for place in range(0, n_moving, LANES):
-        store(tested, place, fetch_nodes(nodes, at, numbers, tests, place))
+        store(tested, place, routing.fetch_nodes(nodes, at, numbers, tests, place))
     if not job.are_features:
         for place in range(n_moving):
             tested[place] = groups[tested[place] + 1]
@@ -39,7 +33,7 @@ def _go_down_a_level(job: Shuffle, nodes: Span[TreeNode], n_moving: int) -> None
         row = (pair >> _DONOR_BITS) + where(is_taken, pair & MOST_DONORS, 0)
         store(offsets, place, row + greater(feature_of(load(tests, place)), 0) * feature_step)
     for place in range(0, n_moving, LANES):
-        step_down(load_each(tile, offsets[place:]), at, numbers, tests, place)
+        routing.step_down(load_each(tile, offsets[place:]), at, numbers, tests, place)
 
 
 @compiled
@@ -50,7 +44,7 @@ def _finish_detours(job: Shuffle, nodes: Span[TreeNode], count: int) -> None:
         store(job.detours.rows, n_moving, 0)
         for _ in range(_LEVELS_AT_A_TIME):
             _go_down_a_level(job, nodes, n_moving)
-        n_moving = set_aside_arrivals(job.detours, n_moving, count - n_moving, True)
+        n_moving = routing.set_aside_arrivals(job.detours, n_moving, count - n_moving, True)
 
 
 @inlined
@@ -71,10 +65,7 @@ def _score_own_leaves(job: Shuffle, index: int, count: int) -> None:
         for donor in range(job.n_donors):
             entry = row * job.n_donors + donor
             scale = job.scales[entry] * (scored >> (donor + 1) & 1)
-            if width == 1:
-                job.scores[entry] += scale * number
-            else:
-                add_scaled(job.scores[entry * width :], tree.values[int(number) * width :], scale, width)
+            routing.add_leaf(job.scores[entry * width :], tree.values, number, scale, width)
 
 
 @inlined
@@ -150,9 +141,9 @@ def _follow_own_paths(job: Shuffle, index: int, first: int, count: int) -> None:
 @compiled
 def shuffle(job: Shuffle) -> None:
     walk = job.walk
-    read_levels(walk)
+    routing.read_levels(walk)
     for index in range(len(walk.trees)):
-        rank_levels(walk, walk.trees[index], 0, walk.n_rows)
+        routing.rank_levels(walk, walk.trees[index], 0, walk.n_rows)
         for first in range(0, job.n_rows, SHUFFLE_BLOCK):
             count = 0
             for row in range(first, min(first + SHUFFLE_BLOCK, job.n_rows)):

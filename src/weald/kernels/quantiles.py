@@ -2,7 +2,7 @@
 
 from weald.jit.lowering import bit_count, compiled, inlined
 from weald.jit.structs import Floats, Ints
-from weald.kernels.layouts.routing_jobs import WORD_SHIFT, LeafGrouping, QuantilePooling
+from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling
 
 _BIT = (1 << WORD_SHIFT) - 1
 _SHORTFALL = 1.0 - 1e-12  # A sum of votes that misses a share by rounding alone has reached it.

@@ -1,23 +1,72 @@
-"""Sends rows down trees."""
+"""Sends rows down trees.
+
+Many rows go down a tree together, a level at a time. No branch depends on a row, so the processor works
+on all of them, and their cache misses, at once.
+"""
 
 from typing import Any
 
-from weald.jit.cross_lane import load_each, prefetch
-from weald.jit.lanes import (
-    LANES,
-    counting_from,
-    greater,
-    load,
-    store,
-)
+from weald.jit.cross_lane import count_true, load_each, load_records, prefetch, store_packed
+from weald.jit.lanes import LANES, Lanes, counting_from, greater, halved, load, store, where
 from weald.jit.lowering import compiled, inlined
-from weald.jit.structs import LINE_BYTES, Floats, Span
-from weald.kernels.descent import feature_of, fetch_nodes, goes_left, is_split, set_aside_arrivals, step_down
+from weald.jit.structs import LINE_BYTES, Floats, Ints, Span
+from weald.kernels.layouts import nodes as encoding
 from weald.kernels.layouts.nodes import TreeNode
-from weald.kernels.layouts.routing_jobs import BLOCK, TreeView, Walk
+from weald.kernels.layouts.walks import BLOCK, Descent, TreeView, Walk
 
 _LEVELS_AT_A_TIME = 3
 _NODE_BYTES = TreeNode.dtype.itemsize
+
+split_test, feature_of = inlined(encoding.split_test), inlined(encoding.feature_of)
+is_leaf, is_split = inlined(encoding.is_leaf), inlined(encoding.is_split)
+_missing_goes_left = inlined(encoding.missing_goes_left)
+
+
+@inlined
+def goes_left(number: Any, test: Any, value: Any) -> Any:
+    """The routing rule, for one row or for lanes of them."""
+    return (value <= number) | (_missing_goes_left(test) & ~(value > number))
+
+
+@inlined
+def fetch_nodes(nodes: Span[TreeNode], at: Ints, numbers: Floats, tests: Ints, place: int) -> Lanes:
+    """Read the nodes of one vector of rows, move `at` to their left children, and return their features."""
+    number, left, test = load_records(nodes, at[place:])
+    store(numbers, place, number)
+    store(at, place, left + left)
+    store(tests, place, test)
+    return feature_of(test)
+
+
+@inlined
+def step_down(values: Lanes, at: Ints, numbers: Floats, tests: Ints, place: int) -> None:
+    """After `fetch_nodes`, move on the rows that go right."""
+    test, left = load(tests, place), load(at, place)
+    store(at, place, where(is_leaf(test) | goes_left(load(numbers, place), test, values), left, left + 2))
+
+
+@inlined
+def set_aside_arrivals(descent: Descent, n_moving: int, n_arrived: int, with_groups: bool) -> int:
+    """Move the rows that are at a leaf to the lists of arrivals, and return how many others there are."""
+    at, rows, numbers, tests = descent.at, descent.rows, descent.numbers, descent.tests
+    arrived_rows, arrived_numbers = descent.arrived_rows, descent.arrived_numbers
+    groups, arrived_groups, arrived_nodes = descent.groups, descent.arrived_groups, descent.arrived_nodes
+    kept = 0
+    for place in range(0, n_moving, LANES):
+        inside, row, node = counting_from(place) < n_moving, load(rows, place), load(at, place)
+        moving = inside & is_split(load(tests, place))
+        arrived = inside ^ moving
+        if with_groups:
+            store_packed(arrived_groups, n_arrived, load(groups, place), arrived)
+            store_packed(groups, kept, load(groups, place), moving)
+        else:
+            store_packed(arrived_nodes, n_arrived, halved(node), arrived)
+        store_packed(arrived_rows, n_arrived, row, arrived)
+        store_packed(arrived_numbers, n_arrived, load(numbers, place), arrived)
+        store_packed(rows, kept, row, moving)
+        store_packed(at, kept, node, moving)
+        n_arrived, kept = n_arrived + count_true(arrived), kept + count_true(moving)
+    return kept
 
 
 @inlined
@@ -91,7 +140,12 @@ def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
 
 
 @inlined
-def add_scaled(sums: Floats, values: Floats, scale: float, width: int) -> None:
+def add_leaf(sums: Floats, all_values: Floats, number: float, scale: float, width: int) -> None:
+    """Add a multiple of the values that a leaf's number stands for."""
+    if width == 1:
+        sums[0] += scale * number
+        return
+    values = all_values[int(number) * width :]
     if width < LANES:
         for output in range(width):
             sums[output] += scale * values[output]
@@ -102,26 +156,11 @@ def add_scaled(sums: Floats, values: Floats, scale: float, width: int) -> None:
     store(sums, width - LANES, last)
 
 
-@inlined
-def _add_leaves(walk: Walk, values: Floats, count: int) -> None:
-    rows, numbers, width, sums = (
-        walk.descent.arrived_rows,
-        walk.descent.arrived_numbers,
-        walk.width,
-        walk.sums,
-    )
-    if width == 1:
-        for place in range(count):
-            sums[rows[place]] += numbers[place]
-        return
-    for place in range(count):
-        add_scaled(sums[rows[place] * width :], values[int(numbers[place]) * width :], 1.0, width)
-
-
 @compiled
 def route(walk: Walk) -> None:
     """One tree at a time over the whole tile, so that each tree is fetched from memory once."""
-    n_trees = len(walk.trees)
+    n_trees, sums, width = len(walk.trees), walk.sums, walk.width
+    rows, nodes, numbers = walk.descent.arrived_rows, walk.descent.arrived_nodes, walk.descent.arrived_numbers
     read_levels(walk)
     for index in range(n_trees):
         tree, walk.coming, walk.n_fetched = walk.trees[index], walk.trees[min(index + 1, n_trees - 1)], 0
@@ -133,10 +172,10 @@ def route(walk: Walk) -> None:
                 _descend(walk, tree.nodes, walk.singles, count)
             else:
                 _descend(walk, tree.nodes, walk.tile, count)
-            if len(walk.sums):
-                _add_leaves(walk, tree.values, count)
+            if len(sums):
+                for place in range(count):
+                    add_leaf(sums[rows[place] * width :], tree.values, numbers[place], 1.0, width)
             if len(walk.leaves):
-                rows, nodes = walk.descent.arrived_rows, walk.descent.arrived_nodes
                 for place in range(count):
                     walk.leaves[rows[place] * n_trees + index] = nodes[place]
 
@@ -174,9 +213,6 @@ def average_few(walk: Walk) -> None:
             _take_row_down(walk, trees, walk.tile[row * walk.row_step :])
             for index in range(len(trees)):
                 number = trees[index].nodes[walk.descent.at[index]].number
-                if width == 1:
-                    sums[0] += number
-                else:
-                    add_scaled(sums, trees[index].values[int(number) * width :], 1.0, width)
+                add_leaf(sums, trees[index].values, number, 1.0, width)
         for output in range(width):
             sums[output] /= len(walk.trees)

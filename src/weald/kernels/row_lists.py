@@ -12,7 +12,7 @@ from weald.jit.lanes import LANES, load, store
 from weald.jit.lowering import compiled, inlined, write_narrow
 from weald.jit.structs import Floats, Ints
 from weald.kernels.gathering import rank_at
-from weald.kernels.layouts.grower_state import ROW_MARK, Bag, Grower
+from weald.kernels.layouts.growing import ROW_MARK, Bag, Grower
 from weald.kernels.randomness import advanced, below, fraction, scrambled
 from weald.kernels.sorting import last_at_most
 
@@ -126,12 +126,8 @@ def copy_to_next_block(g: Grower) -> None:
     current.block += 1
     copies = g.data.blocks[current.block].columns
     for place in range(current.n_constant, g.settings.tree_features):
-        index = g.tree.order[place]
-        source, size_shift, copy = (
-            g.node.columns[index].ranks,
-            g.node.columns[index].size_shift,
-            copies[index].ranks,
-        )
+        column, copy = g.node.columns[g.tree.order[place]], copies[g.tree.order[place]].ranks
+        source, size_shift = column.ranks, column.size_shift
         for j in range(size):
             write_narrow(copy, size_shift, j, rank_at(source, size_shift, rows[j]))
     for j in range(size):

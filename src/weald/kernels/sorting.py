@@ -4,7 +4,7 @@ from typing import Any
 
 from weald.jit.lowering import bit_count, compiled, inlined
 from weald.jit.structs import Ints
-from weald.kernels.layouts.grower_state import SortScratch
+from weald.kernels.layouts.growing import SortScratch
 
 
 @inlined

@@ -8,15 +8,8 @@ from weald.jit.lowering import compiled, float_of, inlined, run
 from weald.jit.structs import Kernel
 from weald.kernels import gathering
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
-from weald.kernels.layouts.grower_state import (
-    COARSE,
-    FLAG_BITS,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    Grower,
-    RankColumn,
-    RankSample,
-)
+from weald.kernels.layouts import growing
+from weald.kernels.layouts.growing import Grower, RankColumn, RankSample
 from weald.kernels.medians import propose_best_medians, propose_drawn_medians
 from weald.kernels.randomness import advanced, below, shuffle_in
 
@@ -56,7 +49,7 @@ def _refine(g: Grower, column: RankColumn) -> None:
         part = gathering.take_part(g, count, g.candidates.best_left, current.cut, low - 1)
         g.candidates.binning = False
         part.high += 1  # Its top rank is a cut too, as rows lie beyond it.
-        propose_best(g, column, part, current.tag & ~COARSE)
+        propose_best(g, column, part, current.tag & ~growing.COARSE)
         run(g.pick, g)
         current.cut = min(current.cut, part.high - 1)
 
@@ -68,7 +61,7 @@ def _find_neighbours(g: Grower) -> None:
     The upper rank is 0 if only missing values go right.
     """
     under, over = gathering.neighbours(g.whole, g.current.cut)
-    beside_missing = g.current.tag & MISSING_RIGHT and over == g.whole.high
+    beside_missing = g.current.tag & growing.MISSING_RIGHT and over == g.whole.high
     g.current.threshold = float_of(under << 32 | (0 if beside_missing else over))
 
 
@@ -90,16 +83,16 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
         sample = gather_some(g, column)
         if sample.low == sample.high:
             return False
-        tag = (index << FLAG_BITS) | column.direction
+        tag = (index << growing.FLAG_BITS) | column.direction
         if column.has_missing and sample.low == 0:
             gathering.move_missing_right(sample)
-            tag |= MISSING_RIGHT
+            tag |= growing.MISSING_RIGHT
         while True:
             propose(g, column, sample, tag)
-            if not tag & MISSING_RIGHT or sample.high - sample.low == 1:
+            if not tag & growing.MISSING_RIGHT or sample.high - sample.low == 1:
                 return True
             gathering.move_missing_left(sample)
-            tag ^= MISSING_RIGHT | MISSING_LEFT
+            tag ^= growing.MISSING_RIGHT | growing.MISSING_LEFT
 
     @compiled
     def try_columns(g: Grower) -> None:
@@ -130,13 +123,13 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
             g.candidates.binning = False
             try_columns(g)
         if current.tag >= 0:
-            column = g.node.columns[current.tag >> FLAG_BITS]
+            column = g.node.columns[current.tag >> growing.FLAG_BITS]
             gather_all(g, column)
-            if current.tag & (MISSING_RIGHT | MISSING_LEFT):
+            if current.tag & (growing.MISSING_RIGHT | growing.MISSING_LEFT):
                 gathering.move_missing_right(g.whole)
-            if current.tag & MISSING_LEFT:
+            if current.tag & growing.MISSING_LEFT:
                 gathering.move_missing_left(g.whole)
-            if bins and current.tag & COARSE:
+            if bins and current.tag & growing.COARSE:
                 _refine(g, column)
             if not drawn:
                 _find_neighbours(g)

@@ -3,8 +3,8 @@
 import math
 
 from weald.jit.lowering import compiled, inlined
-from weald.kernels.descent import feature_of, is_split
 from weald.kernels.layouts.tree_jobs import DecisionPaths, Preorder, Pruning, SplitStatistics, SubtreeSums
+from weald.kernels.routing import feature_of, is_split
 
 
 @compiled

@@ -13,8 +13,8 @@ of Linear TreeSHAP. Rows lie in the vector lanes.
 
 from weald.jit.lanes import LANES, load, splat, store, where
 from weald.jit.lowering import compiled, inlined
-from weald.kernels.descent import feature_of, goes_left, is_leaf, is_split
 from weald.kernels.layouts.tree_jobs import Attribution, TreeExtent
+from weald.kernels.routing import feature_of, goes_left, is_leaf, is_split
 
 
 @compiled

@@ -1,6 +1,6 @@
 """The node of a fitted tree, and the only code that knows how its `test` is encoded.
 
-The functions take one test, an array of them, or lanes of them: `descent` compiles them for the kernels.
+The functions take one test, an array of them, or lanes of them: `routing` compiles them for the kernels.
 """
 
 from typing import Any

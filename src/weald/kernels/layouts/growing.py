@@ -282,7 +282,7 @@ class BoostingJob(Struct):
     rate: float
     damping: float  # Added to each leaf's Hessian.
     longest_step: float
-    draws: float  # About so many rows shape a tree.
+    draws: float  # A tree is grown on about so many rows.
 
     columns: Span[RankColumn]  # With level codes, not a tree's ranks of them.
     level_offsets: Ints  # Of each feature's table in a tree's `level_ranks`, or -1 if it is numeric.

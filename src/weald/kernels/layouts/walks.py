@@ -91,11 +91,10 @@ class Shuffle(Struct):
     n_cells: int
     changes: Floats  # Result: cells by donors by width.
     leaves: Floats  # The number in each row's own leaf.
-    # A block's rows on their own paths, and by groups + 1 by lanes, the `stamp` if the donor has left it.
-    rows: Ints
-    nodes: Ints
-    parted: Ints
-    stamp: int
+    rows: Ints  # A block's rows that are still on their own paths,
+    nodes: Ints  # and the node that each is at.
+    parted: Ints  # Rows by groups + 1 by lanes: the `stamp`, if that donor has left the row's path.
+    stamp: int  # New for each block and tree, so that `parted` need not be cleared.
     detours: Embedded[Descent]  # Its rows are pairs.
     tested_groups: Ints  # Of the node that each detour is at.
 
