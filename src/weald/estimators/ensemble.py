@@ -18,7 +18,7 @@ from weald.estimators.trees import (
     trees_of,
     with_trees,
 )
-from weald.forest.paths import leaves_in_preorder
+from weald.forest.forest import leaves_in_preorder
 from weald.forest.settings import draw_bag
 
 

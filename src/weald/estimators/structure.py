@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from weald.forest.paths import depths_of, leaves_in_preorder, paths_in
-from weald.forest.tree_arrays import LEAF, impurity_decreases
+from weald.forest.forest import leaves_in_preorder, paths_in
+from weald.forest.tree_arrays import LEAF, depths_of, impurity_decreases
 from weald.model.model import Model
 from weald.tables.features import column_of
 

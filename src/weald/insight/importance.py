@@ -14,7 +14,7 @@ from weald.insight.scoring import Scorer
 from weald.insight.shapley import tested_features
 from weald.insight.shuffling import Shuffler
 from weald.insight.wording import column_indices, require_count, text_table
-from weald.kernels.layouts.routing_jobs import MOST_DONORS
+from weald.kernels.layouts.walks import MOST_DONORS
 from weald.model.model import Model
 from weald.tables.features import Features, compressed, shape_of
 from weald.tables.schema import Schema

@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.forest.tiles import Tile
 from weald.kernels import kernel
-from weald.kernels.layouts.routing_jobs import MOST_DETOURS, PAIRS_PER_ROW, SHUFFLE_BLOCK, Shuffle
+from weald.kernels.layouts.walks import MOST_DETOURS, PAIRS_PER_ROW, SHUFFLE_BLOCK, Shuffle
 from weald.model.linear import Linear
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows

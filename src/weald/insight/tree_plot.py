@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.forest.paths import depths_of
-from weald.forest.tree_arrays import LEAF
+from weald.forest.tree_arrays import LEAF, depths_of
 from weald.insight.canvas import pyplot
 from weald.insight.trees import Node, TreeReader, count_rows
 from weald.model.model import Model
