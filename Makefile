@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+KERNEL_TESTS := $(BIN)/pytest -q -n 2 tests/kernels tests/forest --ignore tests/forest/test_threads.py
+RUNS_AVX2 := $(BIN)/python -c "import llvmlite.binding as llvm; exit(not llvm.get_host_cpu_features().get('avx2'))"
 
 .PHONY: demo test
 
@@ -13,6 +15,8 @@ test: $(VENV)/test.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/pytest -q -n 2
+	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
+	if $(RUNS_AVX2); then NUMBA_CPU_NAME=haswell $(KERNEL_TESTS); else echo "Skipped: no AVX2 here."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

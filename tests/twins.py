@@ -47,16 +47,16 @@ class Problem:
         return counts if self.weights is None else counts * self.weights
 
     def nodes(self, forest, index=0):
-        """Each node's place in the outline, its depth, and its rows' features, planes and weights."""
-        shape, tree = forest.tree_arrays(index), forest.trees[index]
+        """Each node's place in preorder, its depth, and its rows' features, planes and weights."""
+        arrays, tree = forest.tree_arrays(index), forest.trees[index]
         X, weights = ranked_levels(self.X, self.level_counts, tree), self.tree_weights(tree)
         waiting = [(0, 0, np.flatnonzero(weights))]
         while waiting:
             node, depth, rows = waiting.pop()
             yield node, depth, X[rows], self.planes[rows], weights[rows]
-            if shape.features[node] != LEAF:
-                left = goes_left(shape, node, X[rows])
-                waiting += [(shape.rights[node], depth + 1, rows[~left]), (node + 1, depth + 1, rows[left])]
+            if arrays.features[node] != LEAF:
+                left = goes_left(arrays, node, X[rows])
+                waiting += [(arrays.rights[node], depth + 1, rows[~left]), (node + 1, depth + 1, rows[left])]
 
     def losses(self, weights, planes):
         """Weight times impurity, for each row of `weights`."""
@@ -110,9 +110,9 @@ _LOSSES = {
 }
 
 
-def goes_left(shape, node, X):
-    values = X[:, shape.features[node]]
-    return np.where(np.isnan(values), shape.missing_left[node], values <= shape.thresholds[node])
+def goes_left(arrays, node, X):
+    values = X[:, arrays.features[node]]
+    return np.where(np.isnan(values), arrays.missing_left[node], values <= arrays.thresholds[node])
 
 
 def ranked_levels(X, level_counts, tree):
@@ -125,28 +125,28 @@ def ranked_levels(X, level_counts, tree):
 
 
 def leaves_of(forest, index, X):
-    """The place in the tree's outline where each row ends."""
-    shape, ends = forest.tree_arrays(index), np.zeros(len(X), int)
+    """The place in the tree's arrays where each row ends."""
+    arrays, ends = forest.tree_arrays(index), np.zeros(len(X), int)
     X = ranked_levels(X, forest.level_counts, forest.trees[index])
-    for node in np.flatnonzero(shape.features != LEAF):
+    for node in np.flatnonzero(arrays.features != LEAF):
         here = ends == node
-        ends[here] = np.where(goes_left(shape, node, X[here]), node + 1, shape.rights[node])
+        ends[here] = np.where(goes_left(arrays, node, X[here]), node + 1, arrays.rights[node])
     return ends
 
 
 def every_split(values):
-    """A row of "goes left" for each cut of a column, with its gaps on either side."""
-    gaps = np.isnan(values)
-    lefts = values <= np.unique(values[~gaps])[:, None]
-    return np.vstack([lefts, lefts | gaps]) if gaps.any() else lefts
+    """A row of "goes left" for each cut of a column, with its missing values on either side."""
+    missing = np.isnan(values)
+    lefts = values <= np.unique(values[~missing])[:, None]
+    return np.vstack([lefts, lefts | missing]) if missing.any() else lefts
 
 
-def check_statistics(problem, shape, node, planes, weights):
-    criterion, value = problem.settings.criterion, shape.values[node]
+def check_statistics(problem, arrays, node, planes, weights):
+    criterion, value = problem.settings.criterion, arrays.values[node]
     loss = (_squared_error if criterion == "deviations" else problem.losses)(weights[None], planes)[0]
-    assert shape.counts[node] == len(weights)
-    assert abs(shape.weights[node] - weights.sum()) <= 1e-9 * weights.sum()
-    assert abs(shape.impurities[node] - loss / weights.sum()) <= 1e-8
+    assert arrays.counts[node] == len(weights)
+    assert abs(arrays.weights[node] - weights.sum()) <= 1e-9 * weights.sum()
+    assert abs(arrays.impurities[node] - loss / weights.sum()) <= 1e-8
     if criterion == "absolute_error":
         assert abs((weights @ abs(planes - value)).mean() - loss) <= 1e-8
     else:
@@ -155,21 +155,21 @@ def check_statistics(problem, shape, node, planes, weights):
 
 def check_exact_tree(problem, forest, index=0):
     """Every node has the right statistics and the best split, or else a reason to be a leaf."""
-    shape, settings = forest.tree_arrays(index), problem.settings
+    arrays, settings = forest.tree_arrays(index), problem.settings
     for node, depth, X, planes, weights in problem.nodes(forest, index):
-        check_statistics(problem, shape, node, planes, weights)
-        is_leaf, pure = shape.features[node] == LEAF, (planes == planes[0]).all()
+        check_statistics(problem, arrays, node, planes, weights)
+        is_leaf, pure = arrays.features[node] == LEAF, (planes == planes[0]).all()
         if pure or depth == settings.max_depth or len(X) < settings.min_split:
             assert is_leaf
             continue
-        given = planes, weights, shape.weights[0]
+        given = planes, weights, arrays.weights[0]
         best = min(problem.split_losses(every_split(values), *given).min(initial=np.inf) for values in X.T)
-        gain = (problem.losses(weights[None], planes)[0] - best) / shape.weights[0]
+        gain = (problem.losses(weights[None], planes)[0] - best) / arrays.weights[0]
         assert is_leaf == (best == np.inf or (settings.min_decrease > 0 and gain < settings.min_decrease))
         if not is_leaf:
-            left = goes_left(shape, node, X)
+            left = goes_left(arrays, node, X)
             assert problem.split_losses(left[None], *given)[0] <= best + 1e-9 * (1 + best)
-            check_midpoint(shape.thresholds[node], X[:, shape.features[node]], left)
+            check_midpoint(arrays.thresholds[node], X[:, arrays.features[node]], left)
 
 
 def check_midpoint(threshold, values, left):
@@ -177,17 +177,17 @@ def check_midpoint(threshold, values, left):
     assert threshold == ((under.max() + over.min()) / 2 if len(over) else np.inf)
 
 
-def mixed_columns(random, n_rows, gaps=0.0):
+def mixed_columns(random, n_rows, missing=0.0):
     """Columns of 1, 2, 7, 40 and 200 values, one of distinct values, and one that is mostly zero."""
     columns = [random.integers(0, count, n_rows) - count // 3 for count in (1, 2, 7, 40, 200)]
     X = np.column_stack([*columns, *random.normal(size=(2, n_rows))])
-    X[random.random(X.shape) < gaps] = np.nan
+    X[random.random(X.shape) < missing] = np.nan
     X[random.random(n_rows) < 0.8, -1] = 0.0
     return X
 
 
 def targets_for(random, criterion, X, n_outputs=1, n_classes=3):
-    """Noisy targets that depend on every column and on its gaps."""
+    """Noisy targets that depend on every column and on its missing values."""
     filled = np.nan_to_num(X / (np.nan_to_num(X).std(axis=0) + 1), nan=1.0)
     y = filled @ random.normal(size=(X.shape[1], n_outputs)) + random.normal(size=(len(X), n_outputs))
     if criterion in CLASS_CRITERIA:

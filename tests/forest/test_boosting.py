@@ -51,15 +51,15 @@ def test_each_leaf_takes_a_damped_newton_step(seed, n_classes, sparse):
         if n_classes:
             estimates = softmax(scores, axis=1) if n_classes > 2 else expit(scores)
         hessians = estimates * (1 - estimates) if n_classes else np.ones_like(scores)
-        expected, covers = np.empty_like(scores), []
+        expected, leaf_weights = np.empty_like(scores), []
         for leaf in np.flatnonzero(is_leaf(tree.nodes["test"])):
             inside = weights * (leaves == leaf)
             step = inside @ (truth - estimates) / (inside @ hessians + (0.5 if n_classes else 2.0))
             expected[leaves == leaf] = 0.3 * (step.clip(-4, 4) if n_classes else step)
-            covers.append(inside.sum())
+            leaf_weights.append(inside.sum())
         assert_allclose(forest.predict(features), expected, atol=1e-10)
-        assert_allclose(tree.weights, covers)
-        assert min(covers) > 0
+        assert_allclose(tree.weights, leaf_weights)
+        assert min(leaf_weights) > 0
         scores += expected
     scores -= scores.mean(axis=1, keepdims=True) * (n_classes > 2)
     assert_allclose(chain.scores(ALL), scores, atol=1e-10)

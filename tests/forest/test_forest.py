@@ -1,4 +1,4 @@
-"""Routing and averaging, against a walk down the outline."""
+"""Routing and averaging, against a walk down the tree's arrays."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +14,9 @@ from weald.forest.tree_arrays import LEAF, preorder
 N_TREES = 7
 
 
-def table(seed, n_rows, categorical, gaps=0.1):
+def table(seed, n_rows, categorical, missing=0.1):
     random = np.random.default_rng(seed)
-    X = np.column_stack([mixed_columns(random, n_rows, gaps), random.integers(0, [5, 31], (n_rows, 2))])
+    X = np.column_stack([mixed_columns(random, n_rows, missing), random.integers(0, [5, 31], (n_rows, 2))])
     return X, np.array([0] * 7 + [4, 30]) * categorical  # The highest codes are the unseen levels.
 
 
@@ -36,9 +36,9 @@ def walked(forest, X):
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
-@pytest.mark.parametrize(("n_rows", "gaps"), [(1, 0.5), (2, 0.0), (257, 0.0), (5001, 0.1)])
-def test_rows_reach_the_leaves_that_the_outline_says(criterion, n_classes, n_rows, gaps):
-    (_, forest), (X, _) = grown(criterion, n_classes), table(2, n_rows, True, gaps)
+@pytest.mark.parametrize(("n_rows", "missing"), [(1, 0.5), (2, 0.0), (257, 0.0), (5001, 0.1)])
+def test_rows_reach_the_leaves_that_the_arrays_say(criterion, n_classes, n_rows, missing):
+    (_, forest), (X, _) = grown(criterion, n_classes), table(2, n_rows, True, missing)
     expected = walked(forest, X)
     for features in (X, np.asfortranarray(X), list(X.T), np.repeat(X, 2, axis=1)[:, ::2]):
         np.testing.assert_array_equal(forest.predict_trees(features, 2), expected)
@@ -101,11 +101,11 @@ def test_out_of_bag_means_skip_the_trees_that_saw_the_row(criterion, n_rows):
 def test_importances_are_shares_of_the_decrease_in_impurity():
     (_, forest), shares = grown(), np.zeros((N_TREES, 9))
     for index in range(N_TREES):
-        shape = forest.tree_arrays(index)
-        losses = shape.weights * shape.impurities
-        for node in np.flatnonzero(shape.features != LEAF):
-            shares[index, shape.features[node]] += (
-                losses[node] - losses[node + 1] - losses[shape.rights[node]]
+        arrays = forest.tree_arrays(index)
+        losses = arrays.weights * arrays.impurities
+        for node in np.flatnonzero(arrays.features != LEAF):
+            shares[index, arrays.features[node]] += (
+                losses[node] - losses[node + 1] - losses[arrays.rights[node]]
             )
     np.testing.assert_allclose(forest.importances(), (shares.T / shares.sum(axis=1)).mean(axis=1))
 

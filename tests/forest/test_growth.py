@@ -23,7 +23,7 @@ from weald.forest.settings import Sampling, Settings
 )
 def test_a_tree_depends_on_its_seed_alone(settings):
     random = np.random.default_rng(0)
-    X = np.column_stack([mixed_columns(random, 600, gaps=0.1), random.integers(0, 30, 600)])
+    X = np.column_stack([mixed_columns(random, 600, missing=0.1), random.integers(0, 30, 600)])
     y, weights = targets_for(random, settings.criterion, X), random.random(600)
     problem = Problem(X, y, settings, weights, Sampling(600, 600), np.array([0] * 7 + [30]))
     done = []

@@ -21,12 +21,14 @@ def ranks_and_values(column, count):
 
 
 def check_column(column, given):
-    gaps = np.isnan(given)
-    distinct = np.unique(given[~gaps])
+    missing = np.isnan(given)
+    distinct = np.unique(given[~missing])
     ranks, values = ranks_and_values(column, len(given))
-    assert column["has_missing"] == gaps.any()
-    np.testing.assert_array_equal(values[int(gaps.any()) :], distinct)
-    np.testing.assert_array_equal(ranks, np.where(gaps, 0, np.searchsorted(distinct, given) + gaps.any()))
+    assert column["has_missing"] == missing.any()
+    np.testing.assert_array_equal(values[int(missing.any()) :], distinct)
+    np.testing.assert_array_equal(
+        ranks, np.where(missing, 0, np.searchsorted(distinct, given) + missing.any())
+    )
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 17, 256, 257, 5000, 65_537])

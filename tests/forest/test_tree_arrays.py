@@ -1,4 +1,4 @@
-"""Outlines, and pruning against plain recursion."""
+"""Trees as arrays, and pruning against plain recursion."""
 
 from dataclasses import replace
 
@@ -14,18 +14,18 @@ CRITERIA = ["squared_error", "absolute_error", "poisson", "gini", "entropy"]
 
 def problem_for(criterion):
     random = np.random.default_rng(0)
-    X = mixed_columns(random, 120, gaps=0.1)
+    X = mixed_columns(random, 120, missing=0.1)
     return Problem(X, targets_for(random, criterion, X), Settings(criterion), random.uniform(1, 2, 120))
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_a_tree_can_be_rebuilt_from_its_outline(criterion):
+def test_a_tree_can_be_rebuilt_from_its_arrays(criterion):
     problem = problem_for(criterion)
     forest = problem.grow()
-    tree, shape = forest.trees[0], forest.tree_arrays(0)
-    rebuilt = forest.with_trees([from_arrays(shape, tree.level_ranks, tree.seed, bool(len(tree.numbers)))])
+    tree, arrays = forest.trees[0], forest.tree_arrays(0)
+    rebuilt = forest.with_trees([from_arrays(arrays, tree.level_ranks, tree.seed, bool(len(tree.numbers)))])
     np.testing.assert_array_equal(rebuilt.predict(problem.X), forest.predict(problem.X))
-    for found, expected in zip(rebuilt.tree_arrays(0), shape, strict=True):
+    for found, expected in zip(rebuilt.tree_arrays(0), arrays, strict=True):
         np.testing.assert_array_equal(found, expected)
 
 
@@ -35,12 +35,12 @@ def test_splits_and_leaves_that_form_no_tree_are_refused(tests):
         link_nodes(np.array(tests, int), np.zeros(len(tests)))
 
 
-def cheapest_subtree(shape, node, alpha):
+def cheapest_subtree(arrays, node, alpha):
     """Its cost, and its nodes in preorder."""
-    as_leaf = shape.weights[node] * shape.impurities[node] / shape.weights[0] + alpha
-    if shape.features[node] == LEAF:
+    as_leaf = arrays.weights[node] * arrays.impurities[node] / arrays.weights[0] + alpha
+    if arrays.features[node] == LEAF:
         return as_leaf, [node]
-    left, right = (cheapest_subtree(shape, child, alpha) for child in (node + 1, shape.rights[node]))
+    left, right = (cheapest_subtree(arrays, child, alpha) for child in (node + 1, arrays.rights[node]))
     return min((as_leaf, [node]), (left[0] + right[0], [node, *left[1], *right[1]]))
 
 
@@ -51,7 +51,7 @@ def test_pruning_keeps_the_cheapest_subtree(criterion, alpha):
     full = problem.grow().tree_arrays(0)
     problem.settings = replace(problem.settings, ccp_alpha=alpha)
     forest = problem.grow()
-    shape = forest.tree_arrays(0)
-    assert shape.counts.tolist() == full.counts[cheapest_subtree(full, 0, alpha)[1]].tolist()
+    arrays = forest.tree_arrays(0)
+    assert arrays.counts.tolist() == full.counts[cheapest_subtree(full, 0, alpha)[1]].tolist()
     for node, _, _, planes, weights in problem.nodes(forest):
-        check_statistics(problem, shape, node, planes, weights)
+        check_statistics(problem, arrays, node, planes, weights)

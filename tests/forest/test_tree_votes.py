@@ -30,7 +30,7 @@ def test_both_are_those_of_the_trees_own_predictions(kind, y, layout, monkeypatc
     assert_array_equal(forest.predict(NEW, trim=0), forest.predict(NEW))
 
 
-def test_a_log_target_is_averaged_as_logs_and_spread_in_its_own_units():
+def test_a_log_target_is_averaged_as_logs_and_its_deviation_is_in_its_own_units():
     forest = RandomForestRegressor(10).fit_with(FitOptions(log_target=True), X, Y)
     each = forest.predict_trees(NEW)
     assert_allclose(forest.predict(NEW, trim=0.2), np.exp(trim_mean(np.log(each), 0.2, axis=1)))

@@ -1,6 +1,8 @@
 """Each check runs in a new process, since a process reads the cache only once."""
 
 import os
+import platform
+import signal
 import subprocess
 import sys
 
@@ -107,3 +109,23 @@ def test_an_edit_to_any_file_of_the_package_changes_the_cache_key(tmp_path, monk
         helper.write_text(source)
         paths.append(KernelLibrary("edited_kernels").cache_path("module.function"))
     assert paths[0] == paths[2] != paths[1]
+
+
+def test_with_bounds_checks_a_read_outside_a_span_aborts(tmp_path):
+    script = SCRIPT.replace("columns=columns", "columns=columns[:2]")
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "WEALD_CACHE_DIR": str(tmp_path)}
+    process = subprocess.run(
+        [sys.executable, "-c", script], env=environment, cwd=tmp_path, capture_output=True
+    )
+    assert process.returncode == (3 if os.name == "nt" else -signal.SIGABRT)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="Needs an x86 code generator.")
+@pytest.mark.parametrize(("processor", "expected"), [("haswell", "True"), ("skylake-avx512", "False")])
+def test_the_named_processor_decides_how_lanes_are_packed(processor, expected):
+    script = "from weald.jit.cross_lane import _is_plain_avx2; print(_is_plain_avx2())"
+    environment = os.environ | {"NUMBA_CPU_NAME": processor}
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip()
+        == expected
+    )

@@ -13,21 +13,21 @@ from weald.forest.tree_arrays import LEAF
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "gini", "entropy"])
 def test_random_cuts_lie_within_the_node_and_grow_until_leaves_are_pure(criterion, sparse):
     random = np.random.default_rng(0)
-    X = mixed_columns(random, 150, gaps=0.1)
+    X = mixed_columns(random, 150, missing=0.1)
     settings, weights = (
         Settings(criterion, max_features=2, random_cuts=True),
         weights_for(random, "whole", 150),
     )
     problem = Problem(X, targets_for(random, criterion, X), settings, weights, sparse=sparse)
     forest = problem.grow()
-    shape = forest.tree_arrays(0)
+    arrays = forest.tree_arrays(0)
     for node, _, rows, planes, weights in problem.nodes(forest):
-        check_statistics(problem, shape, node, planes, weights)
-        assert (shape.features[node] == LEAF) == (planes == planes[0]).all()
-        if shape.features[node] != LEAF:
-            values, threshold = rows[:, shape.features[node]], shape.thresholds[node]
-            only_gaps_differ = threshold == np.inf and np.isnan(values).any()
-            assert only_gaps_differ or np.nanmin(values) <= threshold < np.nanmax(values)
+        check_statistics(problem, arrays, node, planes, weights)
+        assert (arrays.features[node] == LEAF) == (planes == planes[0]).all()
+        if arrays.features[node] != LEAF:
+            values, threshold = rows[:, arrays.features[node]], arrays.thresholds[node]
+            only_missing_differ = threshold == np.inf and np.isnan(values).any()
+            assert only_missing_differ or np.nanmin(values) <= threshold < np.nanmax(values)
 
 
 def test_random_cuts_are_uniform_in_value_rather_than_rank():
@@ -52,15 +52,15 @@ def test_the_best_point_of_the_grid_wins(criterion, n_cuts, n_rows, max_depth):
     sampling = Sampling(n_rows, n_rows * 3 // 4, replace=False)
     problem = Problem(X, targets_for(random, criterion, X), settings, sampling=sampling)
     forest = problem.grow()
-    shape = forest.tree_arrays(0)
+    arrays = forest.tree_arrays(0)
     for node, depth, rows, planes, weights in problem.nodes(forest):
-        check_statistics(problem, shape, node, planes, weights)
-        assert (shape.features[node] == LEAF) == (len(rows) == 1 or depth == max_depth)
-        if shape.features[node] != LEAF:
+        check_statistics(problem, arrays, node, planes, weights)
+        assert (arrays.features[node] == LEAF) == (len(rows) == 1 or depth == max_depth)
+        if arrays.features[node] != LEAF:
             grids = np.linspace(rows.min(axis=0), rows.max(axis=0), n_cuts + 2)[1:-1].T
-            assert abs(grids[shape.features[node]] - shape.thresholds[node]).min() < 1e-12
+            assert abs(grids[arrays.features[node]] - arrays.thresholds[node]).min() < 1e-12
             lefts = [values <= grid[:, None] for values, grid in zip(rows.T, grids, strict=True)]
             losses = problem.split_losses(
-                np.vstack([goes_left(shape, node, rows), *lefts]), planes, weights, 0
+                np.vstack([goes_left(arrays, node, rows), *lefts]), planes, weights, 0
             )
             assert losses[0] <= losses.min() + 1e-7

@@ -23,9 +23,9 @@ WEIGHTS = ["no weights", "whole", "fractional"]
 
 
 def random_problem(seed, criterion, n_rows, weights, n_outputs=1, n_classes=3, sparse=False, **settings):
-    """Odd seeds bring gaps, and every third one a bootstrap."""
+    """Odd seeds bring missing values, and every third one a bootstrap."""
     random = np.random.default_rng([seed, n_rows])
-    X = mixed_columns(random, n_rows, gaps=0.15 * (seed % 2))
+    X = mixed_columns(random, n_rows, missing=0.15 * (seed % 2))
     return Problem(
         X,
         targets_for(random, criterion, X, n_outputs, n_classes),
@@ -117,34 +117,34 @@ def test_whole_weights_too_large_to_carry_row_counts_still_count_rows():
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "gini"])
-@pytest.mark.parametrize("gaps", [0.0, 0.1])
-def test_binning_is_exact_on_columns_of_at_most_256_values(criterion, gaps):
+@pytest.mark.parametrize("missing", [0.0, 0.1])
+def test_binning_is_exact_on_columns_of_at_most_256_values(criterion, missing):
     random = np.random.default_rng(1)
     X = np.column_stack([random.permutation(2000) % count for count in (256, 255, 100)]) ** 2.0
-    X[random.random(X.shape) < gaps] = np.nan
+    X[random.random(X.shape) < missing] = np.nan
     check(Problem(X, targets_for(random, criterion, X), Settings(criterion, max_bins=256, max_depth=4)))
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "poisson", "gini", "entropy"])
-@pytest.mark.parametrize("gaps", ["none", "low", "high"])
-def test_binning_finds_a_step_at_full_resolution(criterion, gaps):
+@pytest.mark.parametrize("missing", ["none", "low", "high"])
+def test_binning_finds_a_step_at_full_resolution(criterion, missing):
     for seed, step in enumerate([1, 17, 1234, 2048, 4990]):
         random = np.random.default_rng(seed)
         X = np.column_stack([random.normal(size=5000), random.permutation(5000)])
         y = 1 + (X[:, 1] > step)
-        if gaps != "none":
+        if missing != "none":
             X = np.vstack([X, np.column_stack([random.normal(size=50), np.full(50, np.nan)])])
-            y = np.append(y, np.full(50, 1 + (gaps == "high")))
+            y = np.append(y, np.full(50, 1 + (missing == "high")))
         weights = random.uniform(1, 2, len(y)) if seed % 2 else None
-        shape = Problem(X, y, Settings(criterion), weights).grow().tree_arrays(0)
-        # Setting the gaps apart may beat every bin's edge, and then comes first.
-        assert shape.thresholds[shape.features != LEAF].tolist() in ([step + 0.5], [np.inf, step + 0.5])
+        arrays = Problem(X, y, Settings(criterion), weights).grow().tree_arrays(0)
+        # Setting missing values apart may beat every bin's edge, and then comes first.
+        assert arrays.thresholds[arrays.features != LEAF].tolist() in ([step + 0.5], [np.inf, step + 0.5])
 
 
 def test_binning_finds_the_only_cut_that_the_limits_allow():
     x = np.arange(2006.0)
-    shape = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().tree_arrays(0)
-    assert shape.thresholds[0] == 1002.5
+    arrays = Problem(x[:, None], np.sin(x), Settings(min_leaf=1003)).grow().tree_arrays(0)
+    assert arrays.thresholds[0] == 1002.5
 
 
 @pytest.mark.parametrize(("seed", "criterion"), [(0, "squared_error"), (1, "gini"), (3, "entropy")])
@@ -152,9 +152,9 @@ def test_binning_finds_the_only_cut_that_the_limits_allow():
 def test_binned_trees_have_midpoints_and_true_statistics(seed, criterion, max_bins):
     problem = random_problem(seed, criterion, 3000, WEIGHTS[seed % 3 + 1], max_bins=max_bins, min_leaf=12)
     forest = problem.grow()
-    shape = forest.tree_arrays(0)
-    assert shape.counts.min() == 12
+    arrays = forest.tree_arrays(0)
+    assert arrays.counts.min() == 12
     for node, _, X, planes, weights in problem.nodes(forest):
-        check_statistics(problem, shape, node, planes, weights)
-        if shape.features[node] != LEAF:
-            check_midpoint(shape.thresholds[node], X[:, shape.features[node]], goes_left(shape, node, X))
+        check_statistics(problem, arrays, node, planes, weights)
+        if arrays.features[node] != LEAF:
+            check_midpoint(arrays.thresholds[node], X[:, arrays.features[node]], goes_left(arrays, node, X))

@@ -18,9 +18,9 @@ def test_a_limit_on_leaves_takes_the_best_splits_first(max_leaves):
     problem = Problem(X, y, Settings(max_leaves=max_leaves, max_bins=None))
     forest, reference = problem.grow(), DecisionTreeRegressor(max_leaf_nodes=max_leaves).fit(X, y)
     np.testing.assert_allclose(forest.predict(X)[:, 0], reference.predict(X), atol=1e-9)
-    shape = forest.tree_arrays(0)
+    arrays = forest.tree_arrays(0)
     for node, _, _, planes, weights in problem.nodes(forest):
-        check_statistics(problem, shape, node, planes, weights)
+        check_statistics(problem, arrays, node, planes, weights)
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "gini"])
@@ -62,9 +62,9 @@ def test_a_tree_whose_root_cannot_split_is_drawn_again_and_keeps_its_new_seed():
     assert {len(tree.nodes) for tree in once.grow(20).trees} == {1, 39}
     forest = often.grow(20)
     for index, tree in enumerate(forest.trees):
-        shape = forest.tree_arrays(index)
+        arrays = forest.tree_arrays(index)
         assert (
-            shape.values[shape.features == LEAF, 0].tolist()
+            arrays.values[arrays.features == LEAF, 0].tolist()
             == np.flatnonzero(often.tree_weights(tree)).tolist()
         )
 
