@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_TESTS := $(BIN)/pytest -q -n 2 tests/kernels tests/forest --ignore tests/forest/test_threads.py
+KERNEL_TESTS := $(BIN)/pytest -q tests/kernels tests/forest --ignore tests/forest/test_threads.py
 RUNS_AVX2 := $(BIN)/python -c "import llvmlite.binding as llvm; exit(not llvm.get_host_cpu_features().get('avx2'))"
 
 .PHONY: demo test
