@@ -46,9 +46,16 @@ class Forest:
         n_rows = shape_of(features)[0]
         if n_rows <= _FEW_ROWS and not is_sparse(features):
             return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
-        means = np.zeros((n_rows, self.width))
-        self._route(features, n_jobs, {"sums": means})
-        means /= len(self.trees)
+        means = np.empty((n_rows, self.width))
+
+        def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
+            for rows in tiles:  # Clearing and dividing a tile at a time keeps its sums in the cache.
+                means[rows] = 0.0
+                walk.set(sums=means[rows])
+                kernel("routing.route")(walk)
+                means[rows] /= len(self.trees)
+
+        self.visit_tiles(features, n_jobs, visitor, in_place=True)
         return means
 
     def predict_out_of_bag(

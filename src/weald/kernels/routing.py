@@ -57,8 +57,9 @@ def set_aside_arrivals(descent: Descent, n_moving: int, n_arrived: int, with_gro
         moving = inside & is_split(load(tests, place))
         arrived = inside ^ moving
         if with_groups:
-            store_packed(arrived_groups, n_arrived, load(groups, place), arrived)
-            store_packed(groups, kept, load(groups, place), moving)
+            group = load(groups, place)
+            store_packed(arrived_groups, n_arrived, group, arrived)
+            store_packed(groups, kept, group, moving)
         else:
             store_packed(arrived_nodes, n_arrived, halved(node), arrived)
         store_packed(arrived_rows, n_arrived, row, arrived)
