@@ -28,8 +28,7 @@ from weald.estimators.trees import (
     trees_of,
     with_trees,
 )
-from weald.forest.forest import summarise_trees, trimmed_mean
-from weald.forest.paths import leaves_in_preorder
+from weald.forest.forest import leaves_in_preorder, summarise_trees, trimmed_mean
 from weald.forest.settings import Sampling, Settings, draw_bag
 from weald.model.model import Model
 from weald.training.bagging_recipe import BaggingRecipe

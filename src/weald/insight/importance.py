@@ -14,7 +14,7 @@ from weald.insight.importance_plot import plot_importance
 from weald.insight.phrasing import column_indices, require_count
 from weald.insight.shapley import tested_features
 from weald.insight.shuffling import Shuffled, Shuffler
-from weald.kernels.layouts.routing_jobs import MOST_DONORS
+from weald.kernels.layouts.walks import MOST_DONORS
 from weald.model.model import Model
 from weald.model.terms import BoostedTerm
 from weald.tables.features import compressed
