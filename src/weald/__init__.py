@@ -34,26 +34,16 @@ __all__ = [
 ]
 
 # Names load on first use, so that the command line does not wait for scikit-learn.
-_HOMES = {
-    "AutoForestClassifier": "estimators.auto",
-    "AutoForestRegressor": "estimators.auto",
-    "ExtraTreesClassifier": "estimators.forests",
-    "ExtraTreesRegressor": "estimators.forests",
-    "QuantileForestRegressor": "estimators.quantile",
-    "RandomForestClassifier": "estimators.forests",
-    "RandomForestRegressor": "estimators.forests",
-    "SubspaceForestRegressor": "estimators.subspace",
-    "from_sklearn": "estimators.conversion",
-    "load": "estimators.saving",
-    "merge": "estimators.merging",
-    "read_table": "tables.files",
-}
+_HOMES = "forests", "auto", "quantile", "subspace", "conversion", "merging", "saving"
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'weald' has no attribute {name!r}")
-    return getattr(import_module(f"weald.{_HOMES[name]}"), name)
+    if name == "read_table":
+        return import_module("weald.tables.files").read_table
+    modules = (import_module(f"weald.estimators.{home}") for home in _HOMES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -80,10 +80,9 @@ class Entry:
             return {key: self[key].read(arguments[1]) for key in self.of_type(dict)}
         if isinstance(kind, type) and is_dataclass(kind):
             self.allow_only([field.name for field in fields(kind)])
-            read = (
-                f for f in fields(kind) if f.name in self.value or f.default is f.default_factory is MISSING
-            )
-            values = {field.name: self[field.name].read(field.type) for field in read}
+            required = {f.name for f in fields(kind) if f.default is f.default_factory is MISSING}
+            wanted = required.union(self.value)
+            values = {f.name: self[f.name].read(f.type) for f in fields(kind) if f.name in wanted}
             try:
                 return kind(**values)
             except ValueError as problem:

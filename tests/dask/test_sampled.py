@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 import weald
 import weald.dask
 from weald.dask import capacity
-from weald.dask.row_draws import shares
+from weald.dask.sampled import shares
 
 FEATURES = ["size", "age", "town", "garden"]
 

@@ -26,21 +26,16 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _weald(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+_VERSION = typer.Option("--version", callback=_show_version, help="Show the version.")
+
+
+def _weald(version: Annotated[bool, _VERSION] = False) -> None:
     """Random forests on tables as they are: text, dates and missing cells need no preparation."""
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    app = typer.Typer(
-        callback=_weald,
-        add_completion=False,
-        no_args_is_help=True,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+    context = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(callback=_weald, add_completion=False, no_args_is_help=True, context_settings=context)
     for command in COMMANDS:
         app.command()(with_option_groups(command))
     try:

@@ -26,9 +26,9 @@ def notify(message: str) -> None:
     show([message], sys.stderr)
 
 
-def is_watched() -> bool:
-    """Whether someone would see a progress bar."""
-    return sys.stderr.isatty()
+def is_watched(output: str | None = None) -> bool:
+    """Whether someone would see a progress bar, and no `output` would be printed through it."""
+    return sys.stderr.isatty() and not (output == "-" and sys.stdout.isatty())
 
 
 class _Relay(logging.Handler):

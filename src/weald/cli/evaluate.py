@@ -2,10 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from weald.cli.console import notify, show, show_json
-from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight
+from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight, name_option
 from weald.evaluation import new_rows
 from weald.insight.summary import error_lines, error_summary
 from weald.loading.labelled_file import LabelledFile
@@ -18,9 +16,7 @@ def evaluate(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of true values. Default: as at fit.")
-    ] = None,
+    target: Annotated[str | None, name_option("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
     strict: Strict = False,
     threads: Threads = None,

@@ -1,6 +1,5 @@
 """`weald explain`."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -11,7 +10,16 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import is_watched, notify, show, show_json
-from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads
+from weald.cli.options import (
+    AsJson,
+    DataPath,
+    ModelPath,
+    Reading,
+    Strict,
+    Threads,
+    name_option,
+    output_option,
+)
 from weald.evaluation.dataset import concatenate_features
 from weald.insight import explanation as explaining
 from weald.insight.explanation import Explanation
@@ -34,9 +42,7 @@ class Question:
         str | None,
         typer.Option(metavar="ID", help="One row: its id, or without an id column its number, from 1."),
     ] = None
-    id: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The id column. Default: the one given at fit.")
-    ] = None
+    id: Annotated[str | None, name_option("The id column. Default: the one given at fit.")] = None
     score: Annotated[
         str | None,
         typer.Option("--class", "--target", metavar="NAME", help="The class or target to explain."),
@@ -49,12 +55,7 @@ def explain(
     data: DataPath,
     question: Question,
     reading: Reading,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Write every contribution: CSV, TSV, Parquet or -."
-        ),
-    ] = None,
+    output: Annotated[str | None, output_option("Write every contribution: CSV, TSV, Parquet or -.")] = None,
     strict: Strict = False,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -65,25 +66,23 @@ def explain(
         if as_json:
             raise ValueError("--json is for what is printed, so it cannot be used with --output.")
     model = load_model(model_path)
-    outputs = (
-        model.task.usual_outputs if question.score is None else [model.task.output_index(question.score)]
-    )
+    task, score = model.task, question.score
+    outputs = task.usual_outputs if score is None else [task.output_index(score)]
     id_name = model.record.id if question.id is None else question.id
     extra = {} if id_name is None else {id_name: "text"}
     batches = model_batches(model, data, reading.options, strict, extra, extra if question.id is None else ())
     if question.row is not None:
         batches = iter([_find_row(batches, id_name, question.row)])
     if output is not None:
-        shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-        write_table(_tables(model, batches, id_name, outputs, threads, shown), output)
-        name = model.task.score_names[outputs[0]] if len(outputs) == 1 else "the score of its (output)"
+        write_table(_tables(model, batches, id_name, outputs, threads, is_watched(output)), output)
+        name = task.score_names[outputs[0]] if len(outputs) == 1 else "the score of its (output)"
         notify(f"In each line, (expected) and the columns add up to (score), which is {name}.")
         return
     explanation = explaining.explain(model, _sample(batches), threads)
     if as_json:
-        show_json(_as_json(explanation, explanation.output_to_show(question.score)))
+        show_json(_as_json(explanation, explanation.output_to_show(score)))
     else:
-        show(explanation.text(question.score, question.top).split("\n"))
+        show(explanation.text(score, question.top).split("\n"))
 
 
 def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Batch:
@@ -92,10 +91,8 @@ def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Bat
         n_rows, has_ids = first_row + shape_of(features)[0], id_name in table.columns
         ids = table[id_name] if id_name and has_ids else pl.Series(np.arange(first_row, n_rows) + 1)
         rows = (ids.cast(pl.String).str.strip_chars() == wanted.strip()).arg_true().to_numpy()
-        found += [
-            Batch(table.slice(row, 1), take_rows(features, np.array([row])), first_row + row)
-            for row in rows[:2].tolist()
-        ]
+        for row in rows[:2].tolist():
+            found.append(Batch(table.slice(row, 1), take_rows(features, np.array([row])), first_row + row))
         if len(found) > 1:
             raise ValueError(
                 f"Rows {found[0].first_row + 1:,} and {found[1].first_row + 1:,} both have the {id_name} "

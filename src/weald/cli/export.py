@@ -8,7 +8,7 @@ import typer
 
 from weald.atomic import check_output, replacing
 from weald.cli.console import notify
-from weald.cli.options import ModelPath, Reading, Threads
+from weald.cli.options import ModelPath, Reading, Threads, output_option
 from weald.loading.model_batches import Batch, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
@@ -17,7 +17,7 @@ from weald.wording import counted, listed
 
 def export(
     model_path: ModelPath,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")],
+    output: Annotated[str, output_option("The ONNX file to write.")],
     reading: Reading,
     verify: Annotated[
         str | None,
@@ -52,6 +52,5 @@ def _verify(model: Model, content: bytes, batches: Iterable[Batch], threads: int
                 f"{batch.first_row + wrong[0] + 1:,}, so nothing was written. Try a newer onnxruntime."
             )
         n_rows, largest = n_rows + len(differences), max(largest, differences.max())
-    notify(
-        f"onnxruntime agrees on {counted(n_rows, 'row')}. The largest relative difference is {largest:.2g}."
-    )
+    rows = counted(n_rows, "row")
+    notify(f"onnxruntime agrees on {rows}. The largest relative difference is {largest:.2g}.")

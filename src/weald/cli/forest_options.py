@@ -26,19 +26,13 @@ _ESTIMATORS: dict[str, dict[TaskKind, str]] = {
 }
 _Kind = Literal["auto", "random", "extra", "subspace"]
 _Count = int | None
+_KIND_HELP = "auto, random, extra or subspace. Default: auto, or random if you set its shape."
 _SHAPE = "Shape (auto chooses its own)"
 
 
 @dataclass(frozen=True)
 class ForestOptions:
-    forest: Annotated[
-        _Kind | None,
-        option(
-            "Forest",
-            "KIND",
-            "auto, random, extra or subspace. Default: auto, or random if you set its shape.",
-        ),
-    ] = None
+    forest: Annotated[_Kind | None, option("Forest", "KIND", _KIND_HELP)] = None
     time_limit: Annotated[float | None, option("Forest", "SECONDS", "Cut auto's search short.")] = None
     class_weight: Annotated[str | None, option("Forest", "HOW", "balanced, or such as yes=5,no=1.")] = None
     seed: Annotated[int, option("Forest", "N", "Default: 0.", min=0)] = 0
@@ -117,7 +111,7 @@ def _feature_count(text: str | None) -> str | float | None:
 
 
 def _number(text: str) -> float:
-    """NaN if it is none."""
+    """NaN if the text is not a number."""
     try:
         return float(Fraction(text) if "/" in text else text)
     except (ValueError, ArithmeticError):
@@ -135,8 +129,7 @@ def _class_weight(text: str | None, target: pl.Series) -> str | dict[Any, float]
             raise ValueError(f"--class-weight must be balanced, or such as yes=5,no=1, not {item!r}.")
         (index,) = label_indices([label.strip()], classes)
         if index == len(classes):
-            raise ValueError(
-                f"--class-weight names {label!r}, but the classes are {listed(classes.tolist())}."
-            )
+            known = listed(classes.tolist())
+            raise ValueError(f"--class-weight names {label!r}, but the classes are {known}.")
         factors[index] = _number(factor)
     return dict(zip(classes.tolist(), factors.tolist(), strict=True))

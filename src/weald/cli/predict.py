@@ -1,11 +1,9 @@
 """`weald predict`. It must start quickly, so it uses the `Model` and no estimator."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +12,16 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import is_watched
-from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads
+from weald.cli.options import (
+    DataPath,
+    ModelPath,
+    Reading,
+    Scheduler,
+    Strict,
+    Threads,
+    name_option,
+    output_option,
+)
 from weald.loading.model_batches import FileSurprises, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
@@ -23,22 +30,17 @@ from weald.tables.features import Features
 from weald.tables.files import ReadOptions, write_table
 from weald.tasks.classification import Classification
 
+_THRESHOLD_HELP = "Of two sorted classes, choose the second from this probability up."
+_INTERVAL_HELP = "Add bounds, or a set of classes, that hold this share of true values."
+
 
 @dataclass(frozen=True)
 class Answers:
     """What to write for each row."""
 
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="Of two sorted classes, choose the second from this probability up."),
-    ] = None
-    interval: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE", help="Add bounds, or a set of classes, that hold this share of true values."
-        ),
-    ] = None
+    threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None
+    interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None
 
     def check(self, model: Model) -> None:
         n_classes = model.task.n_classes if isinstance(model.task, Classification) else ()
@@ -54,21 +56,14 @@ class Answers:
             )
 
     def columns(self, model: Model, features: Features, threads: int | None) -> Iterator[pl.Series]:
-        scores = model.score(features, threads)
-        if isinstance(model.task, Classification):
-            return self._label_columns(model, model.task, scores)
-        return self._number_columns(model, features, scores, threads)
-
-    def _number_columns(
-        self, model: Model, features: Features, scores: np.ndarray, threads: int | None
-    ) -> Iterator[pl.Series]:
-        names = model.task.names
-        yield from map(pl.Series, names, model.task.estimates(scores))
+        task, scores = model.task, model.score(features, threads)
+        if isinstance(task, Classification):
+            yield from self._label_columns(model, task, scores)
+            return
+        yield from map(pl.Series, task.names, task.estimates(scores))
         if self.interval is not None:
             bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
-            yield from map(
-                pl.Series, (f"{name}_{end}" for name in names for end in ("lower", "upper")), bounds.T
-            )
+            yield from map(pl.Series, task.bound_names, bounds.T)
 
     def _label_columns(self, model: Model, task: Classification, scores: np.ndarray) -> Iterator[pl.Series]:
         sets = None if self.interval is None else model.sets(scores, self.interval)
@@ -91,23 +86,26 @@ def _spelled_sets(members: np.ndarray, labels: list[Any]) -> pl.Series:
     return pl.repeat(None, len(sizes), dtype=pl.String, eager=True).scatter(joined["row"], joined["label"])
 
 
-def _predictions(
-    answers: Answers,
-    options: ReadOptions,
-    id: str | None,
-    strict: bool,
-    model: Model,
-    path: str,
-    threads: int | None,
-    surprises: FileSurprises,
-) -> Iterator[pl.DataFrame]:
-    """What to write for one file, a batch at a time. Only an `id` that was asked for must be there."""
-    id_name = model.record.id if id is None else id
-    extra = {} if id_name is None else {id_name: "text"}
-    for batch in model_batches(model, path, options, strict, extra, extra if id is None else (), surprises):
-        if not batch.table.width:
-            surprises.absent_id = id_name
-        yield _joined([*batch.table.iter_columns(), *answers.columns(model, batch.features, threads)])
+@dataclass(frozen=True)
+class _Predictor:
+    answers: Answers
+    options: ReadOptions
+    id: str | None  # Only an id column that was asked for must be there.
+    strict: bool
+
+    def __call__(
+        self, model: Model, path: str, threads: int | None, surprises: FileSurprises
+    ) -> Iterator[pl.DataFrame]:
+        """What to write for one file, a batch at a time."""
+        id_name = model.record.id if self.id is None else self.id
+        extra = {} if id_name is None else {id_name: "text"}
+        optional = extra if self.id is None else ()
+        for batch in model_batches(model, path, self.options, self.strict, extra, optional, surprises):
+            if not batch.table.width:
+                surprises.absent_id = id_name
+            yield _joined(
+                [*batch.table.iter_columns(), *self.answers.columns(model, batch.features, threads)]
+            )
 
 
 def predict(
@@ -115,12 +113,8 @@ def predict(
     data: DataPath,
     answers: Answers,
     reading: Reading,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="CSV, TSV or Parquet. - is standard output.")
-    ] = "-",
-    id: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A column to copy out. Default: the one given at fit.")
-    ] = None,
+    output: Annotated[str, output_option("CSV, TSV or Parquet. - is standard output.")] = "-",
+    id: Annotated[str | None, name_option("A column to copy out. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
@@ -129,22 +123,18 @@ def predict(
     check_output(output, [model_path, data])
     model = load_model(model_path)
     answers.check(model)
-    shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-    predictor, surprises = partial(_predictions, answers, reading.options, id, strict), FileSurprises()
+    predictor, surprises = _Predictor(answers, reading.options, id, strict), FileSurprises()
     with ExitStack() as stack:
         if scheduler is None:
             tables = predictor(model, data, threads, surprises)
         else:
-            from weald.dask import folders, local, scheduling  # An optional extra.
+            from weald.dask import folders, local  # An optional extra.
 
             check_output(output, files := folders.list_files(data))
-            work = stack.enter_context(
-                scheduling.ClusterWork(stack.enter_context(local.connected(scheduler, threads)), False)
-            )
-            tables = folders.predict_files(
-                work, model, files, predictor, model.record.id if id is None else id, surprises
-            )
-        advance = stack.enter_context(progress_bar("Predicting rows", None, shown))
+            work = stack.enter_context(local.connected(scheduler, threads, show_progress=False))
+            id_name = model.record.id if id is None else id
+            tables = folders.predict_files(work, model, files, predictor, id_name, surprises)
+        advance = stack.enter_context(progress_bar("Predicting rows", None, is_watched(output)))
 
         def counted() -> Iterator[pl.DataFrame]:
             for table in tables:
@@ -159,7 +149,5 @@ def predict(
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:
     name, count = Counter(column.name for column in columns).most_common(1)[0]
     if count > 1:
-        raise ValueError(
-            f"Two columns of the output would be named {name!r}. Rename the id column or the class."
-        )
+        raise ValueError(f"Two output columns would be named {name!r}. Rename the id column or the class.")
     return pl.DataFrame(columns)

@@ -4,11 +4,20 @@ from pathlib import Path
 from typing import Annotated
 
 import polars as pl
-import typer
 
 from weald.atomic import check_output
 from weald.cli.console import notify
-from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads, Weight, split_list
+from weald.cli.options import (
+    DataPath,
+    ModelPath,
+    Reading,
+    Strict,
+    Threads,
+    Weight,
+    name_option,
+    output_option,
+    split_list,
+)
 from weald.evaluation.dataset import concatenate
 from weald.loading.labelled_file import LabelledFile
 from weald.model.file import load_model
@@ -19,16 +28,10 @@ def report(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The page to write. - is standard output.")
-    ],
-    target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="The column of true values. Default: as at fit.")
-    ] = None,
+    output: Annotated[str, output_option("The page to write. - is standard output.")],
+    target: Annotated[list[str] | None, name_option("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
-    id: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Names the worst rows. Default: the one given at fit.")
-    ] = None,
+    id: Annotated[str | None, name_option("Names the worst rows. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
 ) -> None:
@@ -46,11 +49,7 @@ def report(
     file = LabelledFile(model, data, reading.options, strict, dict(enumerate(chosen or names)), weight, id)
     rows, ids = concatenate(list(file.batches(with_ids=True))), pl.concat(file.ids)
     source = None if data == "-" else Path(data).name
-    made = make_report(
-        model,
-        rows,
-        ReportContext(source, (ids.name, ids.to_numpy()), model.record.errors, file.remarks),
-        threads,
-    )
+    context = ReportContext(source, (ids.name, ids.to_numpy()), model.record.errors, file.remarks)
+    made = make_report(model, rows, context, threads)
     made.save(output)
     notify(f"Wrote {output}, on {counted(rows.n_rows, 'row')} ({made.method}).")

@@ -13,6 +13,7 @@ from distributed.system import MEMORY_LIMIT
 
 from weald.forest.settings import Settings, Targets
 from weald.limits import MAX_ROWS
+from weald.tasks.task import Task
 
 _USABLE_SHARE = 0.7  # Of its limit. Above this a worker spills to disk, and soon after it pauses.
 _IDLE_BYTES = 300e6  # Python with Dask, pandas and scikit-learn, and the buffers of a Parquet reader.
@@ -65,18 +66,15 @@ class Capacity:
         """The rows of a table for each thread. The other half of the room is for samples that wait."""
         return _count(self.workers.room_per_thread / 2 / (self._table_bytes + self._grower_bytes))
 
-    def for_forest(self, settings: Settings, n_trees: int) -> int:
+    def for_forest(self, task: Task, settings: Settings, n_trees: int) -> int:
         """The rows a tree at which the whole forest, even on pure noise, still fits a worker to predict."""
-        n_classes, width = self.targets.n_classes, self.targets.width
         most_leaves = min(settings.max_leaves or MAX_ROWS, 2 ** min(settings.max_depth or 31, 31))
-        are_pure = len(n_classes) == 1 and settings.min_leaf == 1 and most_leaves >= MAX_ROWS
-        leaves = (
-            self.workers.room / 2 / n_trees / (_LEAF_BYTES + (0 if are_pure or width == 1 else 8 * width))
-        )
+        pure_leaves = task.pure_leaves_per_row if settings.min_leaf == 1 and most_leaves >= MAX_ROWS else None
+        leaf_bytes = _LEAF_BYTES + (0 if pure_leaves or task.width == 1 else 8 * task.width)
+        leaves = self.workers.room / 2 / n_trees / leaf_bytes
         if leaves >= most_leaves:
             return MAX_ROWS
-        leaves_per_row = 1 - 1 / max(n_classes[0], 2) if are_pure else 1 / settings.min_leaf
-        return _count(leaves / leaves_per_row)
+        return _count(leaves / (pure_leaves or 1 / settings.min_leaf))
 
     def waiting_trees(self, rows_per_tree: int) -> int:
         """For how many trees a worker takes rows in one pass. It holds them as drawn and as received."""

@@ -2,14 +2,13 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from weald.dask.partitions import Chunk, Partitions
+from weald.dask.partitions import Chunk, Partitions, naming
 from weald.dask.scheduling import ClusterWork
 from weald.evaluation.dataset import Dataset
 from weald.model.model import Model
@@ -54,15 +53,13 @@ class TableSurvey:
         """Each chunk's number, and its rows under the one schema."""
         expected = iter(range(*self.first_chunks[partition : partition + 2]))
         for chunk in chunks:
-            with _naming(chunk.place):
+            with naming(chunk.place):
                 own, truth, weights = _read_targets(chunk, type(self.blank.task))
                 number = next(expected, None)
                 if number is None or _digest(truth) != self.digests[number]:
                     raise ValueError(_CHANGED)
-                yield (
-                    number,
-                    Dataset(self.blank.schema.encode(chunk.X), self.blank.task.recode(own, truth), weights),
-                )
+                features = self.blank.schema.encode(chunk.X)
+                yield number, Dataset(features, self.blank.task.recode(own, truth), weights)
         if next(expected, None) is not None:
             raise ValueError(f"Partition {partition}: {_CHANGED}")
 
@@ -75,12 +72,9 @@ class Examples(NamedTuple):
     chunks: np.ndarray  # Where each example was found.
 
 
-def take_survey(
-    work: ClusterWork, partitions: Partitions, reader: DataReader
-) -> tuple[TableSurvey, Examples]:
-    answers = work.gather(
-        work.compute(*partitions.map(_survey, work.send(reader, "reader"))), "Reading partitions"
-    )
+def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tuple[TableSurvey, Examples]:
+    surveys = work.compute(*parts.map(_survey, work.send(reader, "reader")))
+    answers = work.gather(surveys, "Reading partitions")
     schema = Schema.union(schema for schema, _ in answers if schema)
     chunks = [chunk for _, own in answers for chunk in own]
     lengths, digests, cell_bytes, n_cells, tasks, examples, totals = zip(*chunks, strict=True)
@@ -95,24 +89,20 @@ def take_survey(
         sum(n_cells) / n_rows,
         sum(cell_bytes) / n_rows + 8 * (len(task.names) + 1),
     )
-    return survey, Examples(
-        truth, np.concatenate(totals), np.repeat(np.arange(len(chunks)), list(map(len, totals)))
-    )
+    places = np.repeat(np.arange(len(chunks)), list(map(len, totals)))
+    return survey, Examples(truth, np.concatenate(totals), places)
 
 
 def _survey(_: int, chunks: Iterator[Chunk], reader: DataReader) -> tuple[Schema | None, list[_ChunkSurvey]]:
     schema, found = None, []
     for chunk in chunks:
-        with _naming(chunk.place):
+        with naming(chunk.place):
             own, features = reader.encode(chunk.X)
             schema = Schema.union([schema, own]) if schema else own
             task, truth, weights = _read_targets(chunk, reader.task_type)
             reader.linked(task, truth)
-            found.append(
-                _ChunkSurvey(
-                    len(truth), _digest(truth), *size_of(features), task, *task.examples(truth, weights)
-                )
-            )
+            examples = task.examples(truth, weights)
+            found.append(_ChunkSurvey(len(truth), _digest(truth), *size_of(features), task, *examples))
     return schema, found
 
 
@@ -131,11 +121,3 @@ def _read_targets(chunk: Chunk, task_type: type[Task]) -> tuple[Task, np.ndarray
 
 def _digest(truth: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(truth).data)
-
-
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None

@@ -55,18 +55,14 @@ def fit(
             f"{type(estimator).__name__} is not one. Use a RandomForest or ExtraTrees estimator. An "
             "AutoForest can be fitted on one machine, and then given to weald.dask.predict."
         )
-    if max_rows_per_tree is not None and (
-        not isinstance(max_rows_per_tree, Integral) or max_rows_per_tree < 2
-    ):
-        raise ValueError(
-            f"max_rows_per_tree must be an int of at least 2, or None. Got {max_rows_per_tree!r} instead."
-        )
-    recipe, most_rows = estimator.recipe(), max_rows_per_tree and int(max_rows_per_tree)
+    limit = max_rows_per_tree
+    if limit is not None and (not isinstance(limit, Integral) or limit < 2):
+        raise ValueError(f"max_rows_per_tree must be an int of at least 2, or None. Got {limit!r} instead.")
+    recipe, most_rows = estimator.recipe(), limit and int(limit)
     with ClusterWork(client_or_current(client), recipe.verbose) as work:
         if dask.is_dask_collection(X):
-            fitted = fit_partitions(
-                work, recipe, of_collections(work, X, y, sample_weight), sample_weight is not None, most_rows
-            )
+            partitions = of_collections(work, X, y, sample_weight)
+            fitted = fit_partitions(work, recipe, partitions, sample_weight is not None, most_rows)
         elif dask.is_dask_collection(y):
             raise ValueError("y is a Dask collection but X is in memory. Pass y.compute().")
         else:
@@ -113,7 +109,8 @@ def fit_partitions(
     survey, examples = take_survey(work, partitions, recipe.reader)
     n_rows, targets = survey.n_rows, survey.blank.task.targets(examples.truth)
     capacity = Capacity(workers_of(work.client), survey.row_bytes, survey.row_cells, targets)
-    for_forest = capacity.for_forest(recipe.settings_for(survey.blank, n_rows), recipe.n_trees)
+    settings = recipe.settings_for(survey.blank, n_rows)
+    for_forest = capacity.for_forest(survey.blank.task, settings, recipe.n_trees)
     is_held = n_rows <= capacity.whole_table and sampled.bag_of(recipe, n_rows)[1] <= for_forest
     if n_rows <= most_rows if most_rows else is_held:
         return whole_table.fit_partitions(work, capacity.workers, recipe, partitions, survey)

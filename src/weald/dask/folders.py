@@ -12,12 +12,17 @@ import polars as pl
 from dask.utils import natural_sort_key
 
 from weald.dask.capacity import workers_of
-from weald.dask.partitions import Chunk, Partitions
+from weald.dask.partitions import Chunk, Partitions, naming
 from weald.dask.scheduling import ClusterWork, until_cancelled
 from weald.limits import MAX_CLASSES
 from weald.loading.model_batches import FileSurprises, notify
-from weald.loading.target_cells import TaskKind, as_labels, infer_task, numbers_in, plain_target, weights_in
-from weald.loading.training_file import ColumnChoice, TrainingSource, read_columns
+from weald.loading.target_cells import (
+    numbers_in,
+    plain_target,
+    task_of_counts,
+    weights_in,
+)
+from weald.loading.training_file import ColumnChoice, TrainingSource, file_record, read_columns
 from weald.model.model import Model
 from weald.tables.cells import TRUTH_VALUES
 from weald.tables.files import FileFormat, ReadOptions, read_batches
@@ -37,10 +42,8 @@ def list_files(data: str) -> list[str]:
     found = []
     for path in [data] if os.path.exists(data) else filter(_is_data, glob.glob(data, recursive=True)):
         inside = glob.glob("**", root_dir=path, recursive=True) if os.path.isdir(path) else []
-        found += [
-            path,
-            *(os.path.join(path, name) for name in inside if all(map(_is_data, name.split(os.sep)))),
-        ]
+        wanted = [name for name in inside if all(map(_is_data, name.split(os.sep)))]
+        found += [path, *(os.path.join(path, name) for name in wanted)]
     files = sorted({os.path.abspath(path) for path in found if os.path.isfile(path)}, key=natural_sort_key)
     if not files:
         raise ValueError(f"There is no file in or matching {data}.")
@@ -81,23 +84,15 @@ class Folder:
         return column.cast(pl.String).replace(changes) if changes else column
 
     def chunks(self, path: str) -> Iterator[Chunk]:
-        first_row = 0
+        first_row, weight = 0, self.roles.get("weight")
         for table in self.tables(path, list(self.kinds)):
             target = plain_target(table[self.roles["target"]])
             if (used := target.is_not_null()).any():
-                try:
-                    y = (
-                        target.filter(used)
-                        if self.label_types
-                        else numbers_in(target, used, self.log_target, first_row)
-                    )
-                    weights = (
-                        weights_in(table[self.roles["weight"]], used, first_row)
-                        if "weight" in self.roles
-                        else None
-                    )
-                except ValueError as error:
-                    raise ValueError(f"{path}: {error}") from None
+                with naming(path):
+                    y = target.filter(used)
+                    if not self.label_types:
+                        y = numbers_in(target, used, self.log_target, first_row)
+                    weights = None if weight is None else weights_in(table[weight], used, first_row)
                 for dtype in self.label_types:
                     y = y.cast(dtype)
                 features = pl.DataFrame([table[name] for name in self.features]).filter(used)
@@ -124,25 +119,15 @@ def read_folder(
     if not n_rows:
         raise ValueError(f"No file has a row with a value for {name!r}.")
     found = counts[name].head(MAX_CLASSES + 1)
-    repeated = found.select(
-        pl.col("label").repeat_by(pl.col("count").clip(upper_bound=_MOST_REPEATS)).explode()
-    )
-    examples = folder.as_at_fit(repeated.to_series().alias(name))
-    is_quantity = len(found) > MAX_CLASSES and examples.dtype.is_numeric()
-    many: tuple[TaskKind, str] = "regression", f"the target holds over {MAX_CLASSES:,} distinct numbers"
-    task, reason = choice.task or (many if is_quantity else infer_task(examples))
-    if task == "classification":
-        if len(found) > MAX_CLASSES:
-            raise ValueError(
-                f"The target {name!r} has over {MAX_CLASSES:,} classes. Check --target and --task."
-            )
-        common_type, examples = examples.dtype, as_labels(examples)
-        folder = replace(folder, label_types=(common_type, examples.dtype))
+    copies = pl.col("label").repeat_by(pl.col("count").clip(upper_bound=_MOST_REPEATS)).explode()
+    examples = folder.as_at_fit(found.select(copies).to_series().alias(name))
+    task, reason, labels = task_of_counts(examples, len(found), choice.task)
+    if labels is not None:
+        folder, examples = replace(folder, label_types=(examples.dtype, labels.dtype)), labels
     shared = work.send(folder, "folder")
     partitions = Partitions(Folder.chunks, [(shared, path) for path in files], {})
-    record: dict[str, Any] = {role: name for role, name in folder.roles.items() if role != "target"}
-    record |= {"task_reason": reason, "rows": n_rows, "file_format": folder.file_format}
-    record["rows_without_target"] = sum(own.n_without for own in counted)
+    n_without = sum(own.n_without for own in counted)
+    record = file_record(folder.roles, reason, n_rows, n_without, folder.file_format)
     categorical = [name for name in folder.categorical if name in folder.features]
     return TrainingSource(task, examples, categorical, record), partitions
 
@@ -180,13 +165,11 @@ def _merged(heads: dict[str, Folder | ValueError]) -> Folder:
     first_path, first = next(iter(read.items()))
     shown: dict[str, dict[str, str]] = {name: {} for name in first.kinds}  # A file for each kind.
     for path, head in read.items():
-        try:
+        with naming(path):
             positions = match_names(list(shown), list(head.kinds))
             if len(head.kinds) > len(shown):
                 extra = next(name for i, name in enumerate(head.kinds) if i not in positions)
                 raise ValueError(f"Column {extra!r} is not in {first_path}. Leave it out with --features.")
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
         own = list(head.kinds.values())
         for files, kind in zip(shown.values(), (own[i] for i in positions), strict=True):
             if kind:
@@ -199,9 +182,8 @@ def _one_kind(name: str, files: dict[str, str]) -> str | None:
     if files.keys() == {"target", "category"}:
         return "category"
     if len(files) > 1:
-        places = " but ".join(
-            f"a {kind.replace('target', 'boolean')} in {path}" for kind, path in files.items()
-        )
+        found = (f"a {kind.replace('target', 'boolean')} in {path}" for kind, path in files.items())
+        places = " but ".join(found)
         raise ValueError(f"Column {name!r} is {places}. To read it as labels, name it with --categorical.")
     return next(iter(files), None)
 
@@ -248,9 +230,8 @@ def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(filled, how="vertical_relaxed").group_by("label").sum()
 
 
-FilePredictor = Callable[
-    [Model, str, int | None, FileSurprises], Iterator[pl.DataFrame]
-]  # Takes threads too.
+# From a model, a path and a number of threads, to the tables to write.
+FilePredictor = Callable[[Model, str, int | None, FileSurprises], Iterator[pl.DataFrame]]
 
 
 def predict_files(
@@ -262,9 +243,8 @@ def predict_files(
     surprises: FileSurprises,
 ) -> Iterator[pl.DataFrame]:
     """What to write, in the order of the files. Workers run only a few files ahead of the writer."""
-    are_mixed = (
-        len({os.path.splitext(path)[1] for path in files}) > 1
-    )  # CSV has text where Parquet has numbers.
+    # CSV has text where Parquet has numbers.
+    are_mixed = len({os.path.splitext(path)[1] for path in files}) > 1
     shared, first = work.send(model, "model"), None
     starting = (work.submit(_predict_file, predictor, shared, path) for path in files)
     running = deque(islice(starting, 3 * sum(workers_of(work.client).threads.values())))
@@ -283,8 +263,6 @@ def predict_files(
             yield table
 
 
-def _predict_file(
-    predictor: FilePredictor, model: Model, path: str
-) -> tuple[list[pl.DataFrame], FileSurprises]:
+def _predict_file(predict: FilePredictor, model: Model, path: str) -> tuple[list, FileSurprises]:
     surprises = FileSurprises()
-    return list(until_cancelled(predictor(model, path, 1, surprises))), surprises
+    return list(until_cancelled(predict(model, path, 1, surprises))), surprises

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.deploy.utils import nprocesses_nthreads
 
+from weald.dask.scheduling import ClusterWork
 from weald.forest.threads import thread_count
 
 # These wake every process 150 times a second, to feed a dashboard that is not there.
 _UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+_PATIENT = {"distributed.deploy.lost-worker-timeout": "1h"}  # Restarts are slow.
 
 
 def local_cluster(n_workers: int, threads_each: int, **options: Any) -> LocalCluster:
@@ -31,17 +33,16 @@ def local_cluster(n_workers: int, threads_each: int, **options: Any) -> LocalClu
 
 
 @contextmanager
-def connected(scheduler: str, threads: int | None) -> Iterator[Client]:
+def connected(scheduler: str, threads: int | None, show_progress: bool) -> Iterator[ClusterWork]:
     try:
-        if scheduler == "local":
-            # Workers run whatever they are sent, so keys shut out the machine's other users.
-            shape = nprocesses_nthreads(thread_count(threads))
-            patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})  # Restarts are slow.
-            with patience, local_cluster(*shape, security=True) as cluster, Client(cluster) as client:
-                yield client
-        else:
-            with Client(scheduler) as client:
-                yield client
+        with ExitStack() as stack:
+            cluster: Any = scheduler
+            if scheduler == "local":
+                stack.enter_context(dask.config.set(_PATIENT))
+                # Workers run whatever they are sent, so keys shut out the machine's other users.
+                shape = nprocesses_nthreads(thread_count(threads))
+                cluster = stack.enter_context(local_cluster(*shape, security=True))
+            yield stack.enter_context(ClusterWork(stack.enter_context(Client(cluster)), show_progress))
     except KilledWorker:
         raise ValueError(
             "Workers died again and again, most likely for lack of memory. Give them more, or use smaller "

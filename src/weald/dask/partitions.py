@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -40,6 +41,15 @@ class Partitions:
             for index, arguments in enumerate(self.arguments)
         ]
         return self.graph | {task.key: task for task in visits}, [task.key for task in visits]
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Says in which file or partition a refusal arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
 def _visit(function: Any, read: Any, index: int, n_shared: int, *arguments: Any) -> Any:

@@ -11,11 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.dask.fitting import client_or_current
 from weald.dask.scheduling import send
-from weald.estimators.base import Estimator
+from weald.estimators.base import Classifier, Estimator
 from weald.model.model import Model
 from weald.tables.features import Features
 from weald.tables.names import match_names
-from weald.tasks.classification import Classification
 
 # From a model, some rows and their scores, to an array with a row for each.
 Answer = Callable[[Model, Features, np.ndarray], np.ndarray]
@@ -34,11 +33,10 @@ def predict(model: Any, X: Any, client: Client | None = None) -> Any:
 def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
     """What `model.predict_proba` gives, lazily: an Array, or a DataFrame whose columns are the classes."""
     fitted = _model_of(model)
-    if not isinstance(fitted.task, Classification):
+    if not isinstance(model, Classifier):
         raise TypeError(f"predict_proba needs a classifier, and {type(model).__name__} predicts numbers.")
-    answers = [
-        (partial(_shares, output), labels.tolist()) for output, labels in enumerate(fitted.task.classes)
-    ]
+    classes = model.classes_ if model.n_outputs_ > 1 else [model.classes_]
+    answers = [(partial(_shares, output), labels.tolist()) for output, labels in enumerate(classes)]
     shares = _mapped(fitted, X, client, answers)
     return shares if len(shares) > 1 else shares[0]
 
@@ -46,8 +44,7 @@ def predict_proba(model: Any, X: Any, client: Client | None = None) -> Any:
 def predict_interval(model: Any, X: Any, coverage: float = 0.9, client: Client | None = None) -> Any:
     """What `model.predict_interval` gives, lazily: an Array, or a DataFrame of y_lower and y_upper."""
     fitted = _model_of(model)
-    names = [f"{name}_{end}" for name in fitted.task.names for end in ("lower", "upper")]
-    return _mapped(fitted, X, client, [(partial(_bounds, coverage), names)])[0]
+    return _mapped(fitted, X, client, [(partial(_bounds, coverage), fitted.task.bound_names)])[0]
 
 
 def _decisions(model: Model, _: Features, scores: np.ndarray) -> np.ndarray:
@@ -92,18 +89,13 @@ def _mapped(model: Model, X: Any, client: Client | None, answers: list[tuple[Any
         empty = sample[:0]
         if is_frame:
             function = partial(_for_frame, answer, empty, names)
-            collections.append(
-                X.map_partitions(function, shared, meta=function(X._meta, model), enforce_metadata=False)
-            )
+            meta = function(X._meta, model)
+            collections.append(X.map_partitions(function, shared, meta=meta, enforce_metadata=False))
         else:
-            rows = X.rechunk({1: -1})
-            shape: dict[str, Any] = (
-                {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (rows.chunks[0], *empty.shape[1:])}
-            )
-            shape |= {"new_axis": 2} if empty.ndim == 3 else {}
-            collections.append(
-                rows.map_blocks(partial(_for_array, answer, empty), shared, meta=empty, **shape)
-            )
+            rows, function = X.rechunk({1: -1}), partial(_for_array, answer, empty)
+            axes: Any = {1: {"drop_axis": 1}, 2: {}, 3: {"new_axis": 2}}[empty.ndim]
+            chunks = (rows.chunks[0], *empty.shape[1:])
+            collections.append(rows.map_blocks(function, shared, meta=empty, chunks=chunks, **axes))
     return collections
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import product
 from operator import getitem
+from typing import NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
@@ -11,10 +13,9 @@ from distributed import Future
 
 from weald.dask.capacity import Capacity
 from weald.dask.first_pass import Examples, TableSurvey
-from weald.dask.partitions import Partitions
-from weald.dask.row_draws import Piece, RowDraw, draw_pieces, shares
+from weald.dask.partitions import Chunk, Partitions
 from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal
-from weald.evaluation.dataset import concatenate
+from weald.evaluation.dataset import Dataset, concatenate
 from weald.evaluation.scoring import HeldOut
 from weald.forest.settings import Sampling, Settings, tree_seeds
 from weald.forest.tree import Tree
@@ -29,23 +30,101 @@ _MOST_HELD_OUT_ROWS = 50_000
 _MOST_HELD_OUT_BYTES = 2**25
 
 
+class Piece(NamedTuple):
+    """One partition's rows for several trees."""
+
+    rows: Dataset
+    owners: np.ndarray  # Each row's tree, as a position among them.
+
+
+@dataclass(frozen=True, eq=False)
+class RowDraw:
+    """Every chunk gives every tree its share, so it makes no difference how the data is sorted."""
+
+    survey: TableSurvey
+    seed: int
+    rows_per_tree: int
+    held_out: np.ndarray  # How many of each chunk's rows no tree may have.
+    bounds: np.ndarray  # The rows, or else the weight, in the chunks before each one. Then the total.
+    by_weight: bool  # With replacement, as scikit-learn's bootstrap with weights. Otherwise without.
+    factors: np.ndarray | None  # What the weight of a row with each of `distinct` is multiplied by.
+    distinct: np.ndarray  # Rows of truth, sorted.
+
+    def held_rows(self, chunk: int) -> np.ndarray:
+        random = np.random.default_rng([self.seed, chunk])
+        return np.sort(random.choice(self.survey.lengths[chunk], self.held_out[chunk], replace=False))
+
+    def for_trees(self, chunk: int, rows: Dataset, seeds: np.ndarray) -> Piece:
+        rows = rows._replace(weights=self._weights(rows))
+        free = np.delete(np.arange(rows.n_rows), self.held_rows(chunk))
+        cumulative = rows.weights[free].cumsum() if self.by_weight and rows.weights is not None else None
+        picks, repeats = [], []
+        for seed in seeds.tolist():
+            (count,) = shares(self.rows_per_tree, self.bounds[chunk : chunk + 2], self.bounds[-1], seed)
+            random = np.random.default_rng([seed, chunk])
+            if cumulative is None:
+                drawn = random.choice(len(free), min(count, len(free)), replace=False, shuffle=False)
+            else:
+                marks = random.random(count if cumulative.any() else 0) * cumulative.max(initial=0)
+                drawn = cumulative.searchsorted(marks, "right")
+            distinct, times = np.unique(drawn, return_counts=True)
+            picks.append(free[distinct])
+            repeats.append(times)
+        taken = rows.take(np.concatenate(picks))
+        if self.by_weight:
+            taken = taken._replace(weights=np.concatenate(repeats).astype(np.float64))
+        owners = np.arange(len(seeds), dtype=np.min_scalar_type(len(seeds)))
+        return Piece(taken, owners.repeat(list(map(len, picks))))
+
+    def _weights(self, rows: Dataset) -> np.ndarray | None:
+        if self.factors is None:
+            return rows.weights
+        factors = self.factors[distinct_rows(np.vstack([self.distinct, rows.truth]))[1][len(self.distinct) :]]
+        return factors if rows.weights is None else factors * rows.weights
+
+
+def shares(count: int, bounds: np.ndarray, total: float, seed: int) -> np.ndarray:
+    """How many of `count` evenly spaced marks along `total`, from a random start, lie between the bounds."""
+    start = (seed >> 44) / 2**20
+    return np.diff(np.floor(count * (bounds / total) + start)).astype(np.int64)
+
+
+def draw_pieces(
+    partition: int, chunks: Iterator[Chunk], draw: RowDraw, batches: list[np.ndarray], with_held_out: bool
+) -> list[Piece | Dataset | None]:
+    """A piece for each batch of seeds, then the held-out rows. None where the partition is empty."""
+    pieces: list[list[Piece]] = [[] for _ in batches]
+    held = []
+    for number, rows in draw.survey.reread(partition, chunks):
+        for own, seeds in zip(pieces, batches, strict=True):
+            own.append(draw.for_trees(number, rows, seeds))
+        if with_held_out:
+            held.append(rows.take(draw.held_rows(number)))
+    return [*map(_joined, pieces), concatenate(held) if held else None]
+
+
+def _joined(pieces: list[Piece]) -> Piece | None:
+    if len(pieces) < 2:
+        return next(iter(pieces), None)
+    rows, owners = zip(*pieces, strict=True)
+    return Piece(concatenate(rows), np.concatenate(owners))
+
+
 def bag_of(recipe: BaggingRecipe, n_rows: int) -> tuple[int, int]:
     """How many draws a tree makes in a local fit, and about how many distinct rows they give."""
     sampling = recipe.sampling_for(min(n_rows, MAX_ROWS), None, None)
     if sampling.draws and sampling.replace:
         return sampling.draws, math.ceil(-n_rows * math.expm1(-sampling.draws / n_rows))
-    return (sampling.draws or n_rows,) * 2
+    draws = sampling.draws or n_rows
+    return draws, draws
 
 
 def plan_draw(
-    recipe: BaggingRecipe, survey: TableSurvey, examples: Examples, most_rows: int, weighted: bool
+    recipe: BaggingRecipe, survey: TableSurvey, examples: Examples, limit: int, weighted: bool
 ) -> RowDraw:
     n_rows, lengths = survey.n_rows, survey.lengths
-    wanted = min(
-        math.ceil(_HELD_OUT_SHARE * n_rows),
-        _MOST_HELD_OUT_ROWS,
-        math.ceil(_MOST_HELD_OUT_BYTES / survey.row_bytes),
-    )
+    affordable = math.ceil(_MOST_HELD_OUT_BYTES / survey.row_bytes)
+    wanted = min(math.ceil(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT_ROWS, affordable)
     held_out = shares(wanted, np.cumsum([0, *lengths]), n_rows, 0)
     totals, factors, distinct = examples.totals, None, examples.truth
     if recipe.class_weight is not None and not recipe.settings_for(survey.blank, n_rows).balance_bags:
@@ -56,10 +135,9 @@ def plan_draw(
     by_weight = recipe.draws_by_weight and (weighted or factors is not None)
     draws, distinct_draws = bag_of(recipe, n_rows)
     masses = np.bincount(examples.chunks, totals) if by_weight else lengths - held_out
-    count = min(most_rows, draws if by_weight else distinct_draws, n_rows - wanted)
-    return RowDraw(
-        survey, recipe.seed, count, held_out, np.cumsum([0, *masses]), by_weight, factors, distinct
-    )
+    count = min(limit, draws if by_weight else distinct_draws, n_rows - wanted)
+    bounds = np.cumsum([0, *masses])
+    return RowDraw(survey, recipe.seed, count, held_out, bounds, by_weight, factors, distinct)
 
 
 def fit_samples(
@@ -72,34 +150,35 @@ def fit_samples(
     trees: list[Tree] = []
     with work.progress("Growing trees", recipe.n_trees) as advance:
         for batches in passes:
-            growing, held_parts = _start_pass(work, partitions, sent_draw, settings, batches, not trees)
+            graph, drawn = partitions.map(draw_pieces, sent_draw, list(batches.values()), not trees)
+            pieces = _regrouped(work, graph, drawn, len(batches) if trees else len(batches) + 1)
+            growing = [
+                # Left to itself, Dask may send every batch to one worker.
+                work.submit(_grow, sent_draw, settings, seed, owner, pieces[at], near=worker)
+                for at, (worker, seeds) in enumerate(batches.items())
+                for owner, seed in enumerate(seeds.tolist())
+            ]
+            held_parts = pieces[-1] if not trees else []
+            del pieces  # Workers can then free each batch once its trees are grown.
             if not trees:
                 held = concatenate([rows for rows in collect(held_parts, None) if rows])
             trees += collect(growing, advance)
 
-    note = {
-        "rows": survey.n_rows,
-        "rows_per_tree": draw.rows_per_tree,
-        "passes": len(passes),
-        "held_out_rows": held.n_rows,
-    }
-    model = replace(
-        survey.blank, terms=(BaggedTerm(forest_of(survey.blank, settings, trees)),), notes={"dask": note}
-    )
+    note = {"rows": survey.n_rows, "rows_per_tree": draw.rows_per_tree}
+    note |= {"passes": len(passes), "held_out_rows": held.n_rows}
+    term = BaggedTerm(forest_of(survey.blank, settings, trees))
+    model = replace(survey.blank, terms=(term,), notes={"dask": note})
     scored = HeldOut("holdout", np.arange(held.n_rows), model.score(held.features, recipe.n_jobs))
     starts = np.cumsum([0, *survey.lengths])
     places = [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
-    return recipe.calibrated(model, held, scored)._replace(
-        held_out=scored._replace(rows=np.concatenate(places))
-    )
+    fit = recipe.calibrated(model, held, scored)
+    return fit._replace(held_out=scored._replace(rows=np.concatenate(places)))
 
 
 def _grow(draw: RowDraw, settings: Settings, seed: int, owner: int, pieces: list[Piece | None]) -> Tree:
     with stop_signal() as stop:
-        rows, blank = (
-            concatenate([piece.rows.take(piece.owners == owner) for piece in pieces if piece]),
-            draw.survey.blank,
-        )
+        blank = draw.survey.blank
+        rows = concatenate([piece.rows.take(piece.owners == owner) for piece in pieces if piece])
         if not rows.n_rows or not rows.relative_weights.any():
             raise ValueError("A tree drew no row with any weight. Raise max_rows_per_tree.")
         targets, seeds = blank.task.targets(rows.truth, rows.weights), np.array([seed], np.uint64)
@@ -117,31 +196,9 @@ def _passes(capacity: Capacity, seeds: np.ndarray, rows_per_tree: int) -> Iterat
         yield {worker: batch for worker, batch in batches if len(batch)}
 
 
-def _start_pass(
-    work: ClusterWork,
-    partitions: Partitions,
-    draw: Future,
-    settings: Settings,
-    batches: dict[str, np.ndarray],
-    with_held_out: bool,
-) -> tuple[list[Future], list[Future]]:
-    """The futures of the trees, and of each partition's held-out rows."""
-    graph, drawn = partitions.map(draw_pieces, draw, list(batches.values()), with_held_out)
-    name, places = new_name("piece"), range(len(batches) + with_held_out)
-    parts = [
-        Task((name, place, i), getitem, TaskRef(key), place)
-        for place in places
-        for i, key in enumerate(drawn)
-    ]
-    pieces = work.compute(graph | {part.key: part for part in parts}, [part.key for part in parts])
-    trees = []
-    for worker, seeds in batches.items():
-        own, pieces = pieces[: len(drawn)], pieces[len(drawn) :]
-        for owner, seed in enumerate(seeds.tolist()):
-            # Left to itself, Dask may send every batch to one worker.
-            trees.append(
-                work.submit(
-                    _grow, draw, settings, seed, owner, own, workers=[worker], allow_other_workers=True
-                )
-            )
-    return trees, pieces
+def _regrouped(work: ClusterWork, graph: dict, drawn: list, n_places: int) -> list[list[Future]]:
+    """For each place in the results of `draw_pieces`, the futures of every partition's entry there."""
+    name, places = new_name("piece"), product(range(n_places), range(len(drawn)))
+    parts = {(name, at, i): Task((name, at, i), getitem, TaskRef(drawn[i]), at) for at, i in places}
+    pieces = work.compute(graph | parts, list(parts))
+    return [pieces[first : first + len(drawn)] for first in range(0, len(pieces), len(drawn))]

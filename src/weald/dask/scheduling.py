@@ -50,8 +50,12 @@ class ClusterWork:
     def send(self, value: Any, label: str) -> Future:
         return self._owned(send(self.client, value, label))
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
-        return self._owned(self.client.submit(function, *arguments, **{"pure": False} | options))
+    def submit(
+        self, function: Callable[..., Any], *arguments: Any, near: str | None = None, priority: int = 0
+    ) -> Future:
+        """The task runs on the worker `near`, unless that one is gone."""
+        place = {} if near is None else {"workers": [near], "allow_other_workers": True}
+        return self._owned(self.client.submit(function, *arguments, pure=False, priority=priority, **place))
 
     def compute(self, graph: Mapping[Any, Any], keys: list[Any]) -> list[Future]:
         return list(map(self._owned, self.client.get(graph, keys, sync=False)))

@@ -84,14 +84,9 @@ def _submit_batches(
     while left := n_trees - first:
         size = min(left, max(left // (4 * len(threads)), _FEWEST_BATCH_ROWS // n_rows, 1))
         # Dask may leave a worker idle rather than move the table, so each thread's first batch is placed.
-        place = (
-            {"workers": [threads[len(sizes)]], "allow_other_workers": True}
-            if len(sizes) < len(threads)
-            else {}
-        )
-        futures.append(
-            work.submit(SharedJob.grow, shared, slice(first, first + size), priority=-first, **place)
-        )
+        near = threads[len(sizes)] if len(sizes) < len(threads) else None
+        trees = slice(first, first + size)
+        futures.append(work.submit(SharedJob.grow, shared, trees, near=near, priority=-first))
         sizes.append(size)
         first += size
     return futures, sizes

@@ -5,16 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from weald.estimators.base import Classifier, Estimator, Regressor
-from weald.estimators.parameters import (
-    NONE,
-    RULES,
-    Rule,
-    check_parameters,
-    number,
-    one_of,
-    root_seed,
-    with_parameters,
-)
+from weald.estimators.parameters import DICT, NONE, RULES, number, one_of, with_parameters
 from weald.training.auto.auto_recipe import AutoRecipe
 from weald.training.recipe import DataReader, Fit
 
@@ -27,21 +18,11 @@ class AutoForest(Estimator):
     verbose: int = 0
     categorical_features: Any = None
 
-    rules = RULES | {
-        "time_limit": (number(0), NONE),
-        "class_weight": (one_of("balanced"), Rule("a dict", lambda value: isinstance(value, dict)), NONE),
-    }
+    rules = RULES | {"time_limit": (number(0), NONE), "class_weight": (one_of("balanced"), DICT, NONE)}
 
     def recipe(self) -> AutoRecipe:
-        check_parameters(self)
-        return AutoRecipe(
-            reader=DataReader(self.task_type, self.categorical_features, fits_one_target=type(self).__name__),
-            seed=root_seed(self.random_state),
-            class_weight=getattr(self, "class_weight", None),
-            n_jobs=self.n_jobs,
-            verbose=bool(self.verbose),
-            time_limit=self.time_limit,
-        )
+        reader = DataReader(self.task_type, self.categorical_features, fits_one_target=type(self).__name__)
+        return AutoRecipe(**self._checked_options(), reader=reader, time_limit=self.time_limit)
 
     def adopt(self, fit: Fit) -> Self:
         self.__dict__.update(model_=fit.model, held_out_=fit.held_out)

@@ -43,6 +43,15 @@ class Estimator(BaseEstimator):
         """The fit that the parameters ask for, once they have been checked."""
         raise NotImplementedError
 
+    def _checked_options(self: Any) -> dict[str, Any]:
+        """Checks the parameters, and gives the fields that every recipe has."""
+        check_parameters(self)
+        running = {"n_jobs": self.n_jobs, "verbose": bool(self.verbose)}
+        return running | {
+            "seed": root_seed(self.random_state),
+            "class_weight": vars(self).get("class_weight"),
+        }
+
     def adopt(self, fit: Fit) -> Self:
         """Become the fitted estimator. Nothing is changed before this, so a failed fit loses no model."""
         self.model_ = fit.model
@@ -70,8 +79,10 @@ class Estimator(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A number or a label for each row, with a column for each output if there are several."""
-        model = self._model
-        return model.predict(model.schema.encode(X), self.n_jobs)
+        return self._model.task.predict(self._scores(X))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._model.score(self._model.schema.encode(X), self.n_jobs)
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The prediction for one row given by column name, without the cost of building a table."""
@@ -84,11 +95,8 @@ class Estimator(BaseEstimator):
         check_parameters(self)  # Loading would refuse them.
         # A subclass is saved as the class of ours that it derives from.
         kind = next(base for base in type(self).__mro__ if base.__module__.startswith("weald."))
-        names = signature(kind).parameters
-        note = {
-            "class": kind.__name__,
-            "parameters": {name: parameter_to_json(getattr(self, name)) for name in names},
-        }
+        parameters = {name: parameter_to_json(getattr(self, name)) for name in signature(kind).parameters}
+        note = {"class": kind.__name__, "parameters": parameters}
         if hasattr(self, "oob_score_"):
             note["oob_score_"] = parameter_to_json(self.oob_score_)
         save_model(replace(model, notes=model.notes | {"estimator": note}), path)
@@ -153,16 +161,9 @@ class Estimator(BaseEstimator):
         names to lists of columns that are shuffled together. `scoring` is "r2" or "absolute_error", and for
         classes "r2" (of the probabilities), "accuracy" or "log_loss". `max_rows` scores a random sample.
         """
-        return permutation_importance(
-            self._model,
-            self._dataset(X, y, sample_weight),
-            groups=groups,
-            scoring=scoring,
-            n_repeats=n_repeats,
-            max_rows=max_rows,
-            seed=root_seed(random_state),
-            n_jobs=self.n_jobs,
-        )
+        data, seed = self._dataset(X, y, sample_weight), root_seed(random_state)
+        options = {"groups": groups, "scoring": scoring, "n_repeats": n_repeats, "max_rows": max_rows}
+        return permutation_importance(self._model, data, **options, seed=seed, n_jobs=self.n_jobs)
 
     def partial_dependence(
         self,
@@ -179,17 +180,9 @@ class Estimator(BaseEstimator):
         Columns are given by name or position. `grid` lists the values, as a pair of lists for two columns.
         Without it, up to `n_points` are chosen from X. The result has the average and the ICE lines.
         """
-        model = self._model
-        return partial_dependence(
-            model,
-            model.schema.encode(X),
-            columns,
-            grid=grid,
-            n_points=n_points,
-            max_rows=max_rows,
-            seed=root_seed(random_state),
-            n_jobs=self.n_jobs,
-        )
+        features, seed = self._model.schema.encode(X), root_seed(random_state)
+        options = {"grid": grid, "n_points": n_points, "max_rows": max_rows}
+        return partial_dependence(self._model, features, columns, **options, seed=seed, n_jobs=self.n_jobs)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -239,8 +232,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. For several outputs, a list of such arrays."""
-        model = self._model
-        return _one_or_all(model.estimates(model.schema.encode(X), self.n_jobs))
+        return _one_or_all(self._model.task.estimates(self._scores(X)))
 
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)
@@ -253,8 +245,7 @@ class Classifier(ClassifierMixin, Estimator):
         outputs. Every set holds the predicted class. Sets are calibrated on rows that the trees did not
         see, so a plain forest needs `oob_score=True`. ValueError if those were too few for this coverage.
         """
-        model = self._model
-        return _one_or_all(model.sets(model.score(model.schema.encode(X), self.n_jobs), coverage))
+        return _one_or_all(self._model.sets(self._scores(X), coverage))
 
     @property
     def classes_(self) -> Any:

@@ -37,9 +37,8 @@ def from_sklearn(fitted: Any) -> PlainForest:
     converted = _COUNTERPARTS[type(fitted)](**deepcopy(fitted.get_params(deep=False)))
     forest = Forest(trees, schema.level_counts, criterion, fitted.n_outputs_)
     converted.model_ = Model(schema, task, (BaggedTerm(forest),))
-    vars(converted).update(
-        {name: deepcopy(getattr(fitted, name)) for name in OUT_OF_BAG if hasattr(fitted, name)}
-    )
+    for name in vars(fitted).keys() & OUT_OF_BAG:
+        setattr(converted, name, deepcopy(getattr(fitted, name)))
     return converted
 
 
@@ -75,17 +74,14 @@ def _task_of(fitted: Any) -> Task:
     names = default_names(fitted.n_outputs_)
     if not is_classifier(fitted):
         return Regression(names)
-    return Classification(
-        names, classes=tuple(map(np.copy, fitted.classes_ if len(names) > 1 else [fitted.classes_]))
-    )
+    classes = fitted.classes_ if len(names) > 1 else [fitted.classes_]
+    return Classification(names, classes=tuple(map(np.copy, classes)))
 
 
 def _convert(tree: Any, task: Task, keep_splits: bool) -> Tree:
     counts = task.n_classes if isinstance(task, Classification) else (1,) * task.width
     if tuple(tree.n_classes) != counts:
-        raise ValueError(
-            "The trees have different classes or outputs, as a warm_start on other labels leaves."
-        )
+        raise ValueError("The trees have different classes or outputs, from a warm_start on other labels.")
     order = _preorder(tree.children_left, tree.children_right)
     values = np.hstack([tree.value[order, target, :count] for target, count in enumerate(counts)])
     if isinstance(task, Classification) and task.width == 1:  # Only the second class has a score.

@@ -53,6 +53,8 @@ CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 NONE = Rule("None", lambda value: value is None)
 BOOL = Rule("a bool", lambda value: isinstance(value, bool | np.bool_))
+DICT = Rule("a dict", lambda value: isinstance(value, dict))
+_GENERATOR = Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 FRACTION = share("above 0 and at most 1", lambda value: 0 < value <= 1)
 _LIST = Rule("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str))
 
@@ -68,19 +70,10 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "bootstrap": (BOOL,),
     "oob_score": (BOOL, Rule("a function", callable)),
     "n_jobs": (Rule("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE),
-    "random_state": (
-        whole(0),
-        Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState)),
-        NONE,
-    ),
+    "random_state": (whole(0), _GENERATOR, NONE),
     "verbose": (whole(0), BOOL),
     "warm_start": (BOOL,),
-    "class_weight": (
-        one_of("balanced", "balanced_subsample"),
-        Rule("a dict", lambda v: isinstance(v, dict)),
-        _LIST,
-        NONE,
-    ),
+    "class_weight": (one_of("balanced", "balanced_subsample"), DICT, _LIST, NONE),
     "ccp_alpha": (number(0),),
     "max_samples": (whole(1), share("above 0", lambda value: 0 < value < math.inf), NONE),
     "monotonic_cst": (_LIST, NONE),
@@ -149,9 +142,8 @@ def _directions(constraints: Any, blank: Model) -> tuple[int, ...] | None:
     if blank.task.width > 1:
         raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
     if isinstance(constraints, Mapping):
-        by_position = dict(
-            zip(match_names(list(constraints), schema.names), constraints.values(), strict=True)
-        )
+        positions = match_names(list(constraints), schema.names)
+        by_position = dict(zip(positions, constraints.values(), strict=True))
         constraints = [by_position.get(index, 0) for index in range(schema.n_columns)]
     directions = np.asarray(constraints)
     if directions.shape != (schema.n_columns,):
@@ -159,17 +151,15 @@ def _directions(constraints: Any, blank: Model) -> tuple[int, ...] | None:
             f"monotonic_cst has shape {len(directions)} but the input data X has {schema.n_columns} features."
         )
     if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(
-            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}"
-        )
+        found = np.unique(directions)
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {found}")
     for column in map(schema.column, np.flatnonzero(directions).tolist()):
+        name = repr(column.name)
         if column.kind == "category":
-            raise ValueError(
-                f"Categorical features cannot have monotonic constraints, and {column.name!r} is one."
-            )
+            raise ValueError(f"Categorical features cannot have monotonic constraints, and {name} is one.")
         if len(column.parts) > 1:
             raise ValueError(
-                f"The date column {column.name!r} cannot have a monotonic constraint. Pass it as a number."
+                f"The date column {name} cannot have a monotonic constraint. Pass it as a number."
             )
     return tuple(directions.astype(int)[schema.sources].tolist())
 
@@ -217,10 +207,8 @@ def sampling_of(forest: Any, n_rows: int, chances: np.ndarray | None, groups: np
     if not isinstance(draws, Integral):
         draws = max(int(draws * (n_units if chances is None else chances.sum())), 1)
         if draws < max(10, n_units ** (1 / 3)):
-            message = (
-                f"max_samples={forest.max_samples} results in a low number ({draws}) of bootstrap samples."
-            )
-            warn(f"{message} Pass an int to be sure of the number.")
+            message = f"max_samples={forest.max_samples} results in a low number ({draws})"
+            warn(f"{message} of bootstrap samples. Pass an int to be sure of the number.")
     if int(draws) >= 2**31:
         raise ValueError(
             f"max_samples asks for {draws:,} rows a tree, and the limit is 2**31 - 1. Pass a smaller int."

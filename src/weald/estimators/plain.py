@@ -10,21 +10,13 @@ from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 from weald.estimators.base import Classifier, Estimator, Regressor
-from weald.estimators.parameters import (
-    RULES,
-    check_parameters,
-    one_of,
-    root_seed,
-    sampling_of,
-    settings_of,
-    with_parameters,
-)
-from weald.estimators.tree_structure import path_matrix
+from weald.estimators.parameters import RULES, one_of, sampling_of, settings_of, with_parameters
 from weald.estimators.trees import (
     ClassificationTree,
     FittedTree,
     RegressionTree,
     categorical_columns,
+    path_matrix,
     trees_of,
     with_trees,
 )
@@ -78,9 +70,10 @@ class PlainForest(Estimator):
     }
 
     def recipe(self) -> BaggingRecipe:
-        check_parameters(self)
+        options = self._checked_options()
         earlier = vars(self).get("model_") if self.warm_start else None
         return BaggingRecipe(
+            **options,
             reader=DataReader(
                 self.task_type,
                 self.categorical_features,
@@ -88,10 +81,6 @@ class PlainForest(Estimator):
                 fits_one_target=type(self).__name__ if self._fits_one_target else None,
                 schema=earlier.schema if earlier else None,
             ),
-            seed=root_seed(self.random_state),
-            class_weight=getattr(self, "class_weight", None),
-            n_jobs=self.n_jobs,
-            verbose=bool(self.verbose),
             n_trees=self.n_estimators,
             settings_for=self._settings,
             sampling_for=self._sampling,
@@ -222,25 +211,18 @@ class PlainRegressor(Regressor, PlainForest):
             raise ValueError(f"trim must be a number of at least 0 and below 0.5. Got {trim!r} instead.")
         if not trim:
             return super().predict(X)
-        model = self._model
-        means = summarise_trees(
-            model.forest, model.schema.encode(X), lambda votes: trimmed_mean(votes, trim), self.n_jobs
-        )
-        return model.task.predict(means)
+        return self._model.task.predict(self._across_trees(X, lambda votes: trimmed_mean(votes, trim)))
 
     def predict_std(self, X: Any) -> np.ndarray:
         """The standard deviation of the trees' predictions for each row, in the target's units.
 
         It shows where the trees disagree. For a range that holds the true value, use `predict_interval`.
         """
-        model = self._model
-        spreads = summarise_trees(
-            model.forest,
-            model.schema.encode(X),
-            lambda votes: model.task.link(votes).std(axis=-1),
-            self.n_jobs,
-        )
-        return model.task.squeeze(spreads)
+        task = self._model.task
+        return task.squeeze(self._across_trees(X, lambda votes: task.link(votes).std(axis=-1)))
+
+    def _across_trees(self, X: Any, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return summarise_trees(self._model.forest, self._model.schema.encode(X), statistic, self.n_jobs)
 
 
 @with_parameters

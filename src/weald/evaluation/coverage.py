@@ -35,9 +35,8 @@ def measure_coverages(
         data = data._replace(groups=model.terms[0].groups)
         halves = assign_folds(data, 2, 0)
         first, second = scored.only(halves == 0), scored.only(halves == 1)
-        judges = [
-            (calibrate(model, data, one, n_jobs), other) for one, other in ((first, second), (second, first))
-        ]
+        pairs = (first, second), (second, first)
+        judges = [(calibrate(model, data, one, n_jobs), other) for one, other in pairs]
     weights = data.relative_weights[scored.rows]
     for rate in _RATES:
         if not all(judge.can_cover(rate) for judge, _ in judges):

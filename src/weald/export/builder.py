@@ -67,11 +67,9 @@ class Builder:
                 "Fit fewer trees, or larger leaves (min_samples_leaf, --min-leaf)."
             )
 
-    def input(self, name: str, element_type: int, shape: Sequence[int], doc: str) -> Tensor:
+    def input(self, name: str, kind: int, shape: Sequence[int], doc: str) -> Tensor:
         """`shape` leaves out the first axis, which is the rows."""
-        self.proto.graph.input.append(
-            helper.make_tensor_value_info(name, element_type, ["rows", *shape], doc)
-        )
+        self.proto.graph.input.append(helper.make_tensor_value_info(name, kind, ["rows", *shape], doc))
         return Tensor(self, name)
 
     def output(self, name: str, tensor: Tensor, dtype: np.dtype, shape: Sequence[int], doc: str) -> None:
@@ -79,10 +77,8 @@ class Builder:
             name += "_"
         self._taken.add(name)
         self.proto.graph.node.add(op_type="Identity", input=[tensor.name], output=[name])
-        element_type = helper.np_dtype_to_tensor_dtype(dtype)
-        self.proto.graph.output.append(
-            helper.make_tensor_value_info(name, element_type, ["rows", *shape], doc)
-        )
+        kind = helper.np_dtype_to_tensor_dtype(dtype)
+        self.proto.graph.output.append(helper.make_tensor_value_info(name, kind, ["rows", *shape], doc))
 
     def constant(self, value: Any) -> Tensor:
         array, name = np.asarray(value), next(self._names)
@@ -93,13 +89,11 @@ class Builder:
     def apply(self, operator: str, *operands: Any, **attributes: Any) -> Tensor:
         """An operand that is not a Tensor becomes a constant."""
         names = [(item if isinstance(item, Tensor) else self.constant(item)).name for item in operands]
-        domain = _ML_DOMAIN if operator in _ML_OPERATORS else ""
-        node = self.proto.graph.node.add(
-            op_type=operator, domain=domain, input=names, output=[next(self._names)]
-        )
+        domain, result = _ML_DOMAIN if operator in _ML_OPERATORS else "", next(self._names)
+        node = self.proto.graph.node.add(op_type=operator, domain=domain, input=names, output=[result])
         for name, value in attributes.items():
             _set_attribute(node, name, value)
-        return Tensor(self, node.output[0])
+        return Tensor(self, result)
 
     def side_by_side(self, tensors: Sequence[Tensor]) -> Tensor:
         return self.apply("Concat", *tensors, axis=1) if len(tensors) > 1 else tensors[0]

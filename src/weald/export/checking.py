@@ -3,12 +3,11 @@
 import numpy as np
 
 from weald.export.graph import exported_labels
-from weald.export.inputs import MATRIX, input_names, takes_matrix
+from weald.export.inputs import input_names, takes_matrix
 from weald.extras import from_extra
 from weald.model.model import Model
 from weald.tables.features import Features, column_of, shape_of, take_rows
 from weald.tables.schema import Column, Schema
-from weald.tasks.classification import Classification
 
 with from_extra("onnx"):
     import onnxruntime
@@ -31,9 +30,8 @@ class Runner:
     def differences(self, features: Features) -> np.ndarray:
         """Each row's largest relative difference. Infinite for another label, unless the two are tied."""
         firsts = range(0, shape_of(features)[0], _ROWS_AT_ONCE)
-        return np.concatenate(
-            [self._compare(take_rows(features, slice(at, at + _ROWS_AT_ONCE))) for at in firsts]
-        )
+        batches = (take_rows(features, slice(at, at + _ROWS_AT_ONCE)) for at in firsts)
+        return np.concatenate(list(map(self._compare, batches)))
 
     def _compare(self, features: Features) -> np.ndarray:
         model, n_rows = self._model, shape_of(features)[0]
@@ -41,12 +39,10 @@ class Runner:
         prediction = prediction.reshape(n_rows, -1)
         task, scores = model.task, model.score(features, self._threads)
         differences = _relative(np.hstack(probabilities or [prediction]), task.estimates_by_output(scores))
-        if not isinstance(task, Classification):
-            return differences
-        labels = np.split(exported_labels(np.concatenate(task.classes)), np.cumsum(task.n_classes))
-        for chosen, shares, own in zip(prediction.T, task.estimates(scores), labels[:-1], strict=True):
+        for target, labels in enumerate(exported_labels(task)):
+            shares, chosen = task.estimates(scores)[target], prediction[:, [target]]
             likeliest = shares >= shares.max(axis=1, keepdims=True) * (1 - TOLERANCE)
-            differences[~(likeliest & (chosen[:, None] == own)).any(axis=1)] = np.inf
+            differences[~(likeliest & (chosen == labels)).any(axis=1)] = np.inf
         return differences
 
 
@@ -63,19 +59,16 @@ def feed_of(schema: Schema, features: Features) -> dict[str, np.ndarray]:
     # A date's first feature is its seconds.
     for index, feature in enumerate(schema.sources.searchsorted(np.arange(schema.n_columns))):
         column, values = schema.column(index), column_of(features, feature)
-        cells.append(
-            _levels(column, as_matrix)[values.astype(np.intp)] if column.levels else values.astype(float)
-        )
-    return (
-        {MATRIX: np.column_stack(cells)} if as_matrix else dict(zip(input_names(schema), cells, strict=True))
-    )
+        if column.levels:
+            cells.append(_levels(column, as_matrix)[values.astype(np.intp)])
+        else:
+            cells.append(values.astype(float))
+    return dict(zip(input_names(schema), [np.column_stack(cells)] if as_matrix else cells, strict=True))
 
 
 def _levels(column: Column, as_numbers: bool) -> np.ndarray:
     """The cell for each code. The last is one that no level matches."""
-    if not as_numbers:
-        return np.array(
-            [*(level or "" for level in column.levels), " unseen "], object
-        )  # No level is padded.
+    if not as_numbers:  # No real level is padded with spaces.
+        return np.array([*(level or "" for level in column.levels), " unseen "], object)
     numbers = np.array(column.levels, float)
     return np.append(numbers, np.setdiff1d(np.arange(len(numbers) + 1), numbers)[0])

@@ -56,9 +56,8 @@ def _group_sum(features: Tensor, places: Tensor | None, forest: Forest, group: r
         table = narrowed(np.stack([forest.trees[index].level_ranks for index in group], axis=1))
         ranks = builder.apply("Flatten", builder.constant(table).take(places)).cast(DOUBLE)
         features, categorical = builder.side_by_side([features, ranks]), forest.level_tables["feature"]
-        columns[:, categorical] = (
-            n_features + np.arange(len(categorical) * len(group)).reshape(-1, len(group)).T
-        )
+        added = np.arange(len(categorical) * len(group)).reshape(-1, len(group))
+        columns[:, categorical] = n_features + added.T
 
     shapes = [_with_a_split(forest.tree_arrays(index)) for index in group]
     splits = _split_attributes(shapes, columns)

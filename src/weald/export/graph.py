@@ -30,20 +30,23 @@ def to_onnx(model: Model) -> "ModelProto":
     builder.proto.producer_version = version("weald")
     scores = reduce(builder.add_up, _terms(add_features(builder, model.schema), model))
     linked = _link(scores, model.task.link, model.task.width)
-    if isinstance(model.task, Classification):
-        _add_classes(linked, model.task)
+    if classes := exported_labels(model.task):
+        _add_classes(linked, classes, model.task)
     else:
         _add_prediction(linked, _DOUBLES, model.task)
     return builder.proto
 
 
-def exported_labels(labels: np.ndarray) -> np.ndarray:
-    """ONNX has numbers, booleans and strings. Other labels, such as dates, become strings."""
-    if labels.dtype.kind in "biuf":
-        return labels
+def exported_labels(task: Task) -> list[np.ndarray]:
+    """Each target's classes, if any. ONNX has numbers, booleans and strings, so dates become strings."""
+    if not isinstance(task, Classification):
+        return []
+    labels = np.concatenate(task.classes)
     if labels.dtype.kind == "S":
         labels = np.strings.decode(labels, errors="backslashreplace")
-    return np.array(list(map(str, labels)), object)
+    if labels.dtype.kind not in "biuf":
+        labels = np.array(list(map(str, labels)), object)
+    return np.split(labels, np.cumsum(task.n_classes[:-1], dtype=int))
 
 
 def _terms(features: Tensor, model: Model) -> Iterator[Tensor]:
@@ -61,9 +64,8 @@ def _linear_terms(features: Tensor, linear: LinearTerm) -> Iterator[Tensor]:
     builder, apply = features.builder, features.builder.apply
     if len(linear.numeric):
         cells = features.take(linear.numeric, axis=1)
-        centred = builder.add_up(
-            apply("Min", apply("Max", cells, linear.lows), linear.highs), -linear.centres
-        )
+        clipped = apply("Min", apply("Max", cells, linear.lows), linear.highs)
+        centred = builder.add_up(clipped, -linear.centres)
         yield apply("MatMul", apply("Where", apply("IsNaN", cells), 0.0, centred), linear.slopes)
     if len(linear.categorical):
         places = level_places(features, linear.categorical, linear.firsts)
@@ -90,11 +92,11 @@ def _add_prediction(columns: Tensor, dtype: np.dtype, task: Task) -> None:
     columns.builder.output("prediction", prediction, dtype, shape, ", ".join(task.names))
 
 
-def _add_classes(linked: Tensor, task: Classification) -> None:
-    builder, counts = linked.builder, np.array(task.n_classes)
+def _add_classes(linked: Tensor, classes: list[np.ndarray], task: Task) -> None:
+    builder, counts = linked.builder, np.array(list(map(len, classes)))
     if task.width == 1:  # The one score is the second class's share.
         linked = builder.side_by_side([builder.apply("Sub", 1.0, linked), linked])
-    firsts, labels = counts.cumsum() - counts, exported_labels(np.concatenate(task.classes))
+    firsts, labels = counts.cumsum() - counts, np.concatenate(classes)
     places = [np.arange(first, first + count) for first, count in zip(firsts, counts, strict=True)]
     shares = [linked.take(own, axis=1) for own in places]
     likeliest = builder.side_by_side([builder.apply("ArgMax", own, axis=1) for own in shares])

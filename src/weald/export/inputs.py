@@ -76,11 +76,8 @@ def _describe(column: Column) -> str:
         return "A level, spelled as at fit. Missing is the empty string."
     if column.parts:
         return f"Seconds since 1970 on the wall clock of {column.time_zone or 'the data'}. Missing is NaN."
-    return (
-        "1 for true, 0 for false. Missing is NaN."
-        if column.kind == "boolean"
-        else "A number. Missing is NaN."
-    )
+    meaning = "1 for true, 0 for false" if column.kind == "boolean" else "A number"
+    return f"{meaning}. Missing is NaN."
 
 
 def _codes_of_texts(cells: Tensor, column: Column) -> Tensor:
@@ -100,10 +97,8 @@ def _codes_of_numbers(cells: Tensor, column: Column) -> Tensor:
 
 def _look_up(cells: Tensor, column: Column, known: list, **keys: object) -> Tensor:
     codes = np.array(list(map(column.codes.code_of, known)), np.int64)
-    found = cells.builder.apply(
-        "LabelEncoder", cells, values_int64s=codes, default_int64=column.codes.unseen, **keys
-    )
-    return found.cast(DOUBLE)
+    apply, unseen = cells.builder.apply, column.codes.unseen
+    return apply("LabelEncoder", cells, values_int64s=codes, default_int64=unseen, **keys).cast(DOUBLE)
 
 
 def _date_parts(seconds: Tensor, column: Column) -> Iterator[Tensor]:

@@ -56,9 +56,8 @@ class Dependence:
         return plot_dependence(self, ax, output, ice)
 
     def __repr__(self) -> str:
-        title = (
-            f"Partial dependence on {' and '.join(map(printable, self.names))}, over {len(self.rows):,} rows"
-        )
+        names = " and ".join(map(printable, self.names))
+        title = f"Partial dependence on {names}, over {len(self.rows):,} rows"
         if len(self.columns) > 1:
             return f"{title}: {len(self.points[0])} by {len(self.points[1])} points"
         cells = (cell_in_words(self.columns[0], point) for point in self.points[0])

@@ -32,14 +32,12 @@ def plot_dependence(dependence: Any, ax: Any = None, output: Any = None, ice: in
     if len(shown) > 1:
         # An output keeps its colour from plot to plot, while there are colours for all.
         colours = shown if len(dependence.outputs) <= _N_COLOURS else range(len(shown))
-        pairs = zip(shown, colours, strict=True)
-        drawn = [
-            ax.plot(across, average[:, index], color=f"C{colour}", **style)[0] for index, colour in pairs
-        ]
+        drawn = ax.plot(across, average[:, shown], **style)
+        for line, colour in zip(drawn, colours, strict=True):
+            line.set_color(f"C{colour}")
         beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "handlelength": 1}
-        ax.legend(
-            drawn, [label(dependence.outputs[index], 20) for index in shown], fontsize="small", **beside
-        )
+        names = [label(dependence.outputs[index], 20) for index in shown]
+        ax.legend(drawn, names, fontsize="small", **beside)
         quantity = dependence.task.quantity.format("each")
     else:
         single = lines[np.linspace(0, len(lines) - 1, min(max(ice, 0), len(lines))).astype(int), :, shown[0]]
@@ -83,9 +81,8 @@ def _lay_out(axis: Any, dependence: Any, place: int) -> np.ndarray:
         axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
-        axis.set_major_locator(
-            ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=not (points % 1).any())
-        )
+        are_whole = not (points % 1).any()
+        axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=are_whole))
     return cells_as_given(column, points)
 
 
@@ -94,7 +91,6 @@ def _mark_deciles(ax: Any, dependence: Any) -> None:
     points, values = dependence.points[0], dependence.observed[0]
     if np.isfinite(values).any():
         deciles = np.quantile(values[np.isfinite(values)], np.arange(1, 10) / 10, method="nearest")
-        places = cells_as_given(
-            dependence.columns[0], deciles[(points[0] <= deciles) & (deciles <= points[-1])]
-        )
+        in_view = deciles[(points[0] <= deciles) & (deciles <= points[-1])]
+        places = cells_as_given(dependence.columns[0], in_view)
         ax.vlines(places, 0, 0.03, transform=ax.get_xaxis_transform(), color="0.2", linewidth=0.8)

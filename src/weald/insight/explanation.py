@@ -74,9 +74,8 @@ class Explanation:
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         if not len(chosen):
             raise IndexError("That chooses no row.")
-        return replace(
-            self, features=take_rows(self.features, chosen), contributions=self.contributions[chosen]
-        )
+        features = take_rows(self.features, chosen)
+        return replace(self, features=features, contributions=self.contributions[chosen])
 
     def cells(self, columns: np.ndarray) -> np.ndarray:
         """Some columns' numbers, level codes or seconds: (rows, columns)."""
@@ -97,16 +96,13 @@ class Explanation:
     def strongest(self, output: int, top: int) -> list[Contribution]:
         """The first row's `top` contributions, then the sum of the others."""
         columns, values = self.ranking(output, top)[0], self.contributions[0, :, output]
-        found = [
-            Contribution(
-                self.names[index], cell_in_words(self.model.schema.column(index), cell), values[index]
-            )
-            for index, cell in zip(columns, self.cells(columns)[0], strict=True)
-        ]
-        rest = np.delete(values, columns)
-        return (
-            [*found, Contribution(counted(len(rest), "other column"), "", rest.sum())] if len(rest) else found
-        )
+        found = []
+        for index, cell in zip(columns, self.cells(columns)[0], strict=True):
+            column = self.model.schema.column(index)
+            found.append(Contribution(column.name, cell_in_words(column, cell), values[index]))
+        if len(rest := np.delete(values, columns)):
+            found.append(Contribution(counted(len(rest), "other column"), "", rest.sum()))
+        return found
 
     def text(self, output: Any = None, top: int = 10) -> str:
         """What printing shows. `output` names a class or a target."""
@@ -129,14 +125,10 @@ class Explanation:
         for index, column in enumerate(map(schema.column, range(schema.n_columns))):
             if column.kind in ("category", "date"):
                 shown[:, index] = cells_as_given(column, data[:, index])
-        return shap.Explanation(
-            self.values,
-            self.model.task.squeeze(np.tile(self.expected, (len(self), 1))),
-            data,
-            shown,
-            feature_names=list(self.names),
-            output_names=list(map(str, self.outputs)) if self.values.ndim == 3 else None,
-        )
+        expected = self.model.task.squeeze(np.tile(self.expected, (len(self), 1)))
+        outputs = list(map(str, self.outputs)) if self.values.ndim == 3 else None
+        names = list(self.names)
+        return shap.Explanation(self.values, expected, data, shown, feature_names=names, output_names=outputs)
 
     def _row_lines(self, output: int, top: int) -> list[str]:
         name, is_log = self.score_names[output], isinstance(self.model.task.link, Exp)
@@ -144,9 +136,8 @@ class Explanation:
         form = _number_format(max(abs(part.value) for part in found))
         rows = [("expected value", "", f"{ends[0]:{form}}", "")]
         for column, cell, value in found:
-            rows.append(
-                (printable(column), cell, f"{value:+{form}}", f"times {np.exp(value):.3f}" if is_log else "")
-            )
+            factor = f"times {np.exp(value):.3f}" if is_log else ""
+            rows.append((printable(column), cell, f"{value:+{form}}", factor))
         rows.append((name, "", f"{ends[1]:{form}}", ""))
         label, predicted = printable(self.outputs[output]), number_in_words(self.predictions[0, output])
         outcome = self.model.task.quantity.capitalize().format(label)
@@ -155,10 +146,7 @@ class Explanation:
     def _summary_lines(self, output: int, top: int) -> list[str]:
         columns, sizes = self.ranking(output, top)
         form = _number_format(sizes[0])
-        rows = [
-            (printable(self.names[index]), f"{size:{form}}")
-            for index, size in zip(columns, sizes, strict=True)
-        ]
+        rows = [(printable(self.names[i]), f"{size:{form}}") for i, size in zip(columns, sizes, strict=True)]
         more = [f"  and {len(self.names) - top:,} more"] if len(self.names) > top else []
         title = f"Mean size of the contributions to {self.score_names[output]}, over {len(self):,} rows"
         return [title, *aligned(rows, "<>"), *more]

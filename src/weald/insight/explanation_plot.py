@@ -36,13 +36,11 @@ def _draw_waterfall(explanation: Any, ax: Any, output: int, top: int) -> None:
     ax.vlines(stops[1:-1], places[:-1] - 0.35, places[1:] + 0.35, color=GREY, linewidth=0.8)
     small = {"textcoords": "offset points", "size": "small"}
     for place, value, end in zip(places, values, np.maximum(stops[:-1], stops[1:]), strict=True):
-        ax.annotate(
-            ("+" if value > 0 else "") + number_in_words(value, 3), (end, place), (3, 0), va="center", **small
-        )
+        text = ("+" if value > 0 else "") + number_in_words(value, 3)
+        ax.annotate(text, (end, place), (3, 0), va="center", **small)
     for name, stop, height in ("expected", stops[0], -0.9), ("this row", stops[-1], len(found) - 0.1):
-        ax.annotate(
-            f"{name}: {number_in_words(stop)}", (stop, height), (0, 0), ha="center", va="center", **small
-        )
+        text = f"{name}: {number_in_words(stop)}"
+        ax.annotate(text, (stop, height), (0, 0), ha="center", va="center", **small)
     names = (f"{label(column, 24)} = {label(cell, 19)}" if cell else column for column, cell, _ in found)
     ax.set_yticks(places, names)
     ax.set(xmargin=0.18, ylim=(-1.4, len(found) + 0.3), xlabel=label(explanation.score_names[output], 60))
@@ -65,10 +63,8 @@ def _draw_swarms(explanation: Any, ax: Any, output: int, top: int) -> None:
         dots = ax.scatter(values[:, place], heights, 9, ranks, linewidths=0, **style)
     ax.axvline(0, color="0.2", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(columns)), [label(explanation.names[index]) for index in columns])
-    ax.set(
-        ylim=(len(columns) - 0.4, -0.6),
-        xlabel=f"contribution to {label(explanation.score_names[output], 60)}",
-    )
+    score_name = label(explanation.score_names[output], 60)
+    ax.set(ylim=(len(columns) - 0.4, -0.6), xlabel=f"contribution to {score_name}")
     bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (grey: a level, or missing)")
     bar.set_ticks([0, 1], labels=["low", "high"])
     bar.outline.set_visible(False)

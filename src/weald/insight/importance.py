@@ -53,9 +53,8 @@ class Importance:
             "given rows": f"on {self.n_rows:,} given rows",
             "training rows": f"on {self.n_rows:,} rows that the trees saw, which flatters every column",
         }[self.method]
-        rows = [
-            (printable(name), f"{value:.4f}", f"± {error:.4f}") for name, value, error in self.top(_PRINTED)
-        ]
+        top = self.top(_PRINTED)
+        rows = [(printable(name), f"{value:.4f}", f"± {error:.4f}") for name, value, error in top]
         more = [f"  and {len(self.names) - _PRINTED:,} more"] if len(self.names) > _PRINTED else []
         return "\n".join([f"Permutation importance: {self.measure}, {where}", *aligned(rows, "<><"), *more])
 
@@ -77,9 +76,8 @@ def permutation_importance(
     method, bags, usable = how_to_score(model, data, n_jobs)
     if len(usable) < 2:
         raise ValueError("Shuffling a column takes at least 2 rows, with weights above 0.")
-    rows = np.random.default_rng(seed).choice(
-        usable, min(len(usable), max_rows or data.n_rows), replace=False
-    )
+    n_rows = min(len(usable), max_rows or data.n_rows)
+    rows = np.random.default_rng(seed).choice(usable, n_rows, replace=False)
     scorer = _LossRises(model.task, data.truth[rows], data.relative_weights[rows], scoring)
 
     live, group_of = _drop_unread(model, group_of, len(names))
@@ -89,11 +87,8 @@ def permutation_importance(
     most_rows = int(np.clip(_CHUNK_CELLS // row_cells, *_CHUNK_ROWS))
     pools = _pools(model, rows) if bags else [np.arange(len(rows))]
     chunks = [chunk for pool in pools for chunk in np.array_split(pool, math.ceil(len(pool) / most_rows))]
-    features, n_repeats, sums = (
-        compressed(data.features, "csr"),
-        min(n_repeats, min(map(len, chunks)) - 1),
-        {},
-    )
+    features, sums = compressed(data.features, "csr"), {}
+    n_repeats = min(n_repeats, min(map(len, chunks)) - 1)
 
     def work(indices: Iterator[int]) -> None:
         shape = max(map(len, chunks)), len(live), min(n_repeats, MOST_DONORS)
@@ -112,7 +107,7 @@ def permutation_importance(
 
 
 class _LossRises:
-    """Judges some rows by a mean loss, which so has a standard error. A log target is judged as its log.
+    """Judges some rows by a mean loss, so that it has a standard error. A log target is judged as its log.
 
     R² divides by the target's variance, which is estimated from the same rows. `pulls` has each row's share
     of that variance, less its weight. For the other measures it is zero.
@@ -120,16 +115,14 @@ class _LossRises:
 
     def __init__(self, task: Task, truth: np.ndarray, weights: np.ndarray, scoring: str) -> None:
         if scoring not in task.scorings:
-            raise ValueError(
-                f"scoring must be one of {', '.join(map(repr, task.scorings))}, not {scoring!r}."
-            )
+            known = ", ".join(map(repr, task.scorings))
+            raise ValueError(f"scoring must be one of {known}, not {scoring!r}.")
         self._task, self._truth, self._scoring, self.weights = task, truth, scoring, weights / weights.sum()
         self.measure = task.scorings[scoring] + (" of the log target" if isinstance(task.link, Exp) else "")
         deviations = task.deviations(truth, self.weights)
         self._scales = np.array([root_mean_square(own, self.weights) or 1.0 for own in deviations.T])
-        self.pulls = (
-            self.weights * (np.square(deviations / self._scales).mean(axis=1) - 1) * (scoring == "r2")
-        )
+        shares = np.square(deviations / self._scales).mean(axis=1)
+        self.pulls = self.weights * (shares - 1) if scoring == "r2" else np.zeros(len(truth))
 
     def rises(self, found: Shuffled, rows: np.ndarray) -> np.ndarray:
         """How much each change raises its row's loss: (entries, donors). `rows` are those shuffled."""
@@ -187,15 +180,13 @@ def _read_groups(schema: Schema, groups: Any) -> tuple[tuple[str, ...], np.ndarr
         return tuple(schema.names), schema.sources
     if isinstance(groups, str) or not len(groups):
         raise ValueError("groups must map names to lists of columns, or list columns and lists of columns.")
-    members = [
-        column_indices(schema, each) for each in (groups.values() if isinstance(groups, Mapping) else groups)
-    ]
+    given = groups.values() if isinstance(groups, Mapping) else groups
+    members = [column_indices(schema, each) for each in given]
     group_of = np.full(schema.n_columns, len(members))
     for group, columns in enumerate(members):
         if shared := [column for column in columns if group_of[column] < group]:
-            raise ValueError(
-                f"Column {schema.names[shared[0]]!r} is in two groups. Measure them in two calls."
-            )
+            name = schema.names[shared[0]]
+            raise ValueError(f"Column {name!r} is in two groups. Measure them in two calls.")
         group_of[columns] = group
     joined = (" + ".join(schema.names[column] for column in columns) for columns in members)
     return tuple(map(str, groups) if isinstance(groups, Mapping) else joined), group_of[schema.sources]

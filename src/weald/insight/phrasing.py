@@ -26,20 +26,15 @@ def require_count(name: str, count: Any, least: int) -> None:
 
 def column_indices(schema: Schema, columns: Any) -> list[int]:
     """The positions of one column or of several, each given by name or by position."""
-    indices = []
+    indices, count = [], schema.n_columns
     for column in columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]:
+        is_position = isinstance(column, Integral) and not isinstance(column, bool)
         if isinstance(column, str):
             indices += match_names([column], schema.names)
-        elif (
-            isinstance(column, Integral)
-            and not isinstance(column, bool)
-            and 0 <= int(column) < schema.n_columns
-        ):
+        elif is_position and 0 <= column < count:
             indices.append(int(column))
         else:
-            raise ValueError(
-                f"{column!r} is neither a column's name nor a position below {schema.n_columns}."
-            )
+            raise ValueError(f"{column!r} is neither a column's name nor a position below {count}.")
     return indices
 
 

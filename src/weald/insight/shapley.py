@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -58,9 +58,8 @@ def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> 
     tested = np.flatnonzero(np.any([forest.tested for forest in forests], axis=0))
     n_nodes = sum(len(surveyed.weights) for forest in forests for surveyed in forest.trees)
     threads = max(1, min(thread_count(n_jobs), n_rows * n_nodes // _VISITS_PER_THREAD))
-    step = _padded(
-        min(math.ceil(n_rows / threads), _CHUNK_ROWS, 1 + _CHUNK_CELLS // (1 + len(tested) * width))
-    )
+    most_rows = min(_CHUNK_ROWS, 1 + _CHUNK_CELLS // (1 + len(tested) * width))
+    step = _padded(min(math.ceil(n_rows / threads), most_rows))
     values = np.zeros((n_rows, model.schema.n_columns, width))
 
     def work(firsts: Iterator[int]) -> None:
@@ -119,11 +118,11 @@ def _points_needed(n_players: int) -> int:
 
 
 @cache
-def _quadrature(n_points: int) -> dict[str, np.ndarray]:
+def _quadrature(n_points: int) -> dict[str, Any]:
     """The Gauss-Legendre rule on (0, 1)."""
     points, masses = np.zeros((2, _padded(n_points)))
     points[:n_points], masses[:n_points] = np.polynomial.legendre.leggauss(n_points)
-    return {"points": (points + 1) / 2, "masses": masses / 2}
+    return {"n_points": n_points, "points": (points + 1) / 2, "masses": masses / 2}
 
 
 def _aligned(count: int) -> np.ndarray:
@@ -165,12 +164,8 @@ class _Attributor:
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """From (rows, tested features) to (rows, `columns`, width)."""
-        model, job, n_rows, attribute = (
-            self._model,
-            self._job,
-            _padded(len(rows)),
-            kernel("tree_shap.attribute"),
-        )
+        model, job, n_rows = self._model, self._job, _padded(len(rows))
+        attribute = kernel("tree_shap.attribute")
         cells = _aligned(rows.shape[1] * n_rows).reshape(-1, n_rows)
         cells[:, : len(rows)] = rows.T
         results = _aligned(len(self.columns) * model.task.width * n_rows)
@@ -181,12 +176,6 @@ class _Attributor:
             for tree, weights, _, n_points in prepared.trees:
                 if len(levels):
                     cells[self._categorical] = tree.level_ranks.take(levels)
-                job.set(
-                    nodes=tree.nodes,
-                    values=tree.values,
-                    weights=weights,
-                    n_points=n_points,
-                    **_quadrature(n_points),
-                )
+                job.set(nodes=tree.nodes, values=tree.values, weights=weights, **_quadrature(n_points))
                 attribute(job)
         return results.reshape(len(self.columns), -1, n_rows).transpose(2, 0, 1)[: len(rows)]

@@ -29,12 +29,7 @@ class Shuffler:
     """
 
     def __init__(
-        self,
-        model: Model,
-        features: Features,
-        bags: list[np.ndarray],
-        groups: np.ndarray,
-        shape: tuple[int, int, int],
+        self, model: Model, features: Features, bags: list[np.ndarray], groups: np.ndarray, shape: tuple
     ) -> None:
         """`shape` has the most rows, the number of groups, and the most donors."""
         capacity, self._n_groups, most_donors = shape
@@ -77,7 +72,8 @@ class Shuffler:
             job.set(walk=walk, scales=term.mean_weight / n_trees)
             kernel("permuting.shuffle")(job)
         cells = self._cells[: job.get("n_cells")]
-        found = Shuffled(scores, *np.divmod(cells, self._n_groups), changes[: len(cells)].copy())
+        places, groups = np.divmod(cells, self._n_groups)
+        found = Shuffled(scores, places, groups, changes[: len(cells)].copy())
         changes[: len(cells)] = self._cell_numbers[cells] = 0
         return found
 
@@ -104,10 +100,8 @@ def _voters(bags: np.ndarray, ring: np.ndarray, n_donors: int) -> tuple[np.ndarr
     They are the trees that saw neither row, or failing those the ones that did not see the row itself. A
     tree knows the rare levels of a donor that it saw, so even a column of ids would seem to matter.
     """
-    unseen, n_rows = (
-        ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1,
-        len(ring) - PAIRS_PER_ROW,
-    )
+    unseen = ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1
+    n_rows = len(ring) - PAIRS_PER_ROW
     voters, counts = np.zeros((len(bags), n_rows), np.uint8), np.empty((n_rows, n_donors), np.int32)
     for donor in range(1, n_donors + 1):
         both = unseen[:, :n_rows] & unseen[:, donor : donor + n_rows]

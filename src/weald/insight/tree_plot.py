@@ -36,9 +36,8 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
         x, y = node.depth, heights[node.number]
         if node.left in heights and node.right in heights:
             top, bottom = heights[node.left], heights[node.right]
-            ax.plot(
-                [x, x + 0.5], [y, y], [x + 1, x + 0.5, x + 0.5, x + 1], [top, top, bottom, bottom], c="0.6"
-            )
+            fork = [x + 1, x + 0.5, x + 0.5, x + 1], [top, top, bottom, bottom]
+            ax.plot([x, x + 0.5], [y, y], *fork, c="0.6")
         lines = [*_wrap(node.condition, 2), *_wrap(reader.outcome(node), 1), counted(node.rows, "row")]
         dashes = "--" if node.left is not None and node.left not in heights else "-"
         box = {"boxstyle": "round", "facecolor": colour, "edgecolor": "0.35", "linestyle": dashes}
@@ -49,9 +48,9 @@ def plot_tree(model: Model, index: int, max_depth: int | None = None, ax: Any = 
 def _wrap(text: str, max_lines: int) -> list[str]:
     if len(text) > _LINE_LENGTH * max_lines:
         text = f"{text[: _LINE_LENGTH * max_lines - 3]}..."
-    return (
-        textwrap.wrap(text, _LINE_LENGTH, max_lines=max_lines, placeholder="...") if max_lines > 1 else [text]
-    )
+    if max_lines == 1:
+        return [text]
+    return textwrap.wrap(text, _LINE_LENGTH, max_lines=max_lines, placeholder="...")
 
 
 def _depth_to_draw(rights: np.ndarray, wanted: int | None) -> int:

@@ -68,16 +68,12 @@ class TreeReader:
             node = Node(number, depth, condition, rows, predictions[number], probabilities[number])
             feature = int(self.arrays.features[number])
             if feature != LEAF:
-                node = node._replace(
-                    feature=self._model.schema.feature_names[feature],
-                    left=number + 1,
-                    right=int(self.arrays.rights[number]),
-                )
+                name, right_child = self._model.schema.feature_names[feature], int(self.arrays.rights[number])
+                node = node._replace(feature=name, left=number + 1, right=right_child)
                 read = self._read_levels if self._forest.level_counts[feature] else self._read_cut
                 node, (left, right) = read(node, feature, spans)
                 if depth != max_depth:
-                    waiting.append((int(self.arrays.rights[number]), depth + 1, *right))
-                    waiting.append((number + 1, depth + 1, *left))
+                    waiting += [(right_child, depth + 1, *right), (number + 1, depth + 1, *left)]
             yield node
 
     def outcome(self, node: Node) -> str:
@@ -86,9 +82,8 @@ class TreeReader:
         if not isinstance(guesses, list):
             guesses, shares = [guesses], shares and [shares]
         if shares:
-            words = [
-                f"{printable(label)} ({share:.0%})" for label, share in zip(guesses, shares, strict=True)
-            ]
+            pairs = zip(guesses, shares, strict=True)
+            words = [f"{printable(label)} ({share:.0%})" for label, share in pairs]
         else:
             words = [f"{guess:.0f}" if 1e6 <= abs(guess) < 1e15 else f"{guess:.6g}" for guess in guesses]
         more = ["..."] if len(words) > _OUTPUTS_NAMED else []
@@ -115,7 +110,7 @@ class TreeReader:
         conditions = list(cut_conditions(name, column, part, threshold, self._digits))
         # Missing values follow the larger side by default, so only the other side is worth saying.
         if threshold != np.inf and missing_left != (2 * int(shape.counts[node.number + 1]) > node.rows):
-            conditions[not missing_left] += " (or missing)"
+            conditions[0 if missing_left else 1] += " (or missing)"
         node = node._replace(threshold=threshold, missing_goes_left=missing_left)
         return node, [(condition, spans) for condition in conditions]
 
@@ -127,9 +122,8 @@ class TreeReader:
             sets.append(levels[slice(*np.searchsorted(ranks, (span.start, span.stop)))])
             condition = level_condition(printable(node.feature), sets[-1], unseen in span)
             sides.append((condition, spans | {feature: span}))
-        return node._replace(
-            left_levels=sets[0], right_levels=sets[1], missing_goes_left=unseen <= cut
-        ), sides
+        node = node._replace(left_levels=sets[0], right_levels=sets[1], missing_goes_left=unseen <= cut)
+        return node, sides
 
     def _rank_levels(self, feature: int) -> tuple[np.ndarray, np.ndarray, int]:
         """A column's levels in this tree's order, their ranks, and the rank of unseen levels."""
@@ -148,7 +142,6 @@ def tree_text(model: Model, index: int, max_depth: int | None = None) -> str:
         indent += f"[depth {node.depth}] " if node.depth > _DEEPEST_INDENT else ""
         is_cut_off = node.left is not None and node.depth == max_depth
         outcome = f": {reader.outcome(node)}" if node.left is None or is_cut_off else ""
-        lines.append(
-            f"{indent}{node.condition}{outcome}  [{counted(node.rows, 'row')}]{' ...' if is_cut_off else ''}"
-        )
+        more = " ..." if is_cut_off else ""
+        lines.append(f"{indent}{node.condition}{outcome}  [{counted(node.rows, 'row')}]{more}")
     return "\n".join(lines)

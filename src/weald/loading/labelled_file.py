@@ -42,9 +42,8 @@ class LabelledFile:
         extra = {name: kind for name, kind in [(id_name, "text"), (weight, "number")] if name is not None}
         extra |= {name: self._cell_kind(target) for target, name in self.targets.items()}
         optional = extra.keys() - {self.id, self.weight, *self.targets.values()}
-        for table, features, first_row in model_batches(
-            self.model, self.path, self.options, self.strict, extra, optional
-        ):
+        batches = model_batches(self.model, self.path, self.options, self.strict, extra, optional)
+        for table, features, first_row in batches:
             cells = {target: plain_target(table[name]) for target, name in self.targets.items()}
             used = pl.Series(np.all([column.is_not_null().to_numpy() for column in cells.values()], axis=0))
             rows = used.arg_true().to_numpy()
@@ -52,30 +51,21 @@ class LabelledFile:
             self.n_without_target += len(used) - len(rows)
             if not len(rows):
                 continue
-            truth = {
-                target: self._truth(target, column, used, first_row, unknown)
-                for target, column in cells.items()
-            }
+            truth = {at: self._truth(at, column, used, first_row, unknown) for at, column in cells.items()}
             blank = np.zeros_like(next(iter(truth.values())))
             if with_ids:
-                self.ids.append(
-                    table[id_name][rows]
-                    if id_name and id_name in table
-                    else pl.Series("Row", rows + first_row + 1)
-                )
-            if weight is not None and weight not in table:
+                numbers = pl.Series("Row", rows + first_row + 1)
+                self.ids.append(table[id_name][rows] if id_name and id_name in table else numbers)
+            weights = None
+            if weight is not None and weight in table:
+                weights = weights_in(table[weight], used, first_row)
+            elif weight is not None:
                 notify(f"There is no weight column {weight!r}, so all rows count alike.")
-            yield Dataset(
-                take_rows(features, rows),
-                np.column_stack([truth.get(target, blank) for target in range(len(task.names))]),
-                weights_in(table[weight], used, first_row)
-                if weight is not None and weight in table
-                else None,
-            )
+            columns = [truth.get(target, blank) for target in range(len(task.names))]
+            yield Dataset(take_rows(features, rows), np.column_stack(columns), weights)
         if not self.n_rows:
-            raise ValueError(
-                f"{self.path} has no row with a value for {listed(list(map(repr, self.targets.values())))}."
-            )
+            names = listed(list(map(repr, self.targets.values())))
+            raise ValueError(f"{self.path} has no row with a value for {names}.")
         if unknown:
             count = counted(unknown.total(), "row")
             notify(f"Labels not seen at fit count as wrong, in {count}: {listed(list(unknown))}.")
@@ -84,11 +74,8 @@ class LabelledFile:
 
     @property
     def remarks(self) -> list[str]:
-        return (
-            [f"{counted(self.n_without_target, 'row')} with no target left out."]
-            if self.n_without_target
-            else []
-        )
+        count = self.n_without_target
+        return [f"{counted(count, 'row')} with no target left out."] if count else []
 
     def _cell_kind(self, target: int) -> str:
         task = self.model.task
@@ -102,8 +89,7 @@ class LabelledFile:
             return numbers_in(cells, used, False, first_row).to_numpy()
         labels, classes = cells.filter(used), task.classes[target]
         distinct = labels.unique()
-        indices = labels.replace_strict(
-            distinct, label_indices(distinct, classes), return_dtype=pl.Int64
-        ).to_numpy()
+        places = label_indices(distinct, classes)
+        indices = labels.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()
         unknown.update(labels.filter(indices == len(classes)))
         return indices

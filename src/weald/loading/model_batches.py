@@ -34,9 +34,8 @@ class FileSurprises:
     def add(self, other: "FileSurprises") -> None:
         self.absent_id = self.absent_id or other.absent_id
         if other.n_rows:
-            self.empty = (
-                list(filter(set(other.empty).__contains__, self.empty)) if self.n_rows else other.empty
-            )
+            still_empty = set(other.empty)
+            self.empty = [name for name in self.empty if name in still_empty] if self.n_rows else other.empty
             self.unseen.update(other.unseen)
             self.n_rows += other.n_rows
 

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from weald.limits import MAX_CLASSES
 from weald.wording import counted
 
 TaskKind = Literal["regression", "classification"]
@@ -37,6 +38,22 @@ def infer_task(target: pl.Series) -> tuple[TaskKind, str]:
     if distinct == 2 or (distinct > 2 and are_few):
         return "classification", f"{reason}; --task regression overrides this"
     return "regression", reason
+
+
+def task_of_counts(
+    examples: pl.Series, n_distinct: int, asked: tuple[TaskKind, str] | None
+) -> tuple[TaskKind, str, pl.Series | None]:
+    """The task, its reason, and any labels, for a target that was counted only up to the limit of classes."""
+    if not asked and n_distinct > MAX_CLASSES and examples.dtype.is_numeric():
+        asked = "regression", f"the target holds over {MAX_CLASSES:,} distinct numbers"
+    task, reason = asked or infer_task(examples)
+    if task == "regression":
+        return task, reason, None
+    if n_distinct > MAX_CLASSES:
+        raise ValueError(
+            f"The target {examples.name!r} has over {MAX_CLASSES:,} classes. Check --target and --task."
+        )
+    return task, reason, as_labels(examples)
 
 
 def as_labels(target: pl.Series) -> pl.Series:
@@ -81,7 +98,6 @@ def weights_in(column: pl.Series, used: pl.Series, first_row: int = 0) -> np.nda
 
 def numbers_in(target: pl.Series, used: pl.Series, log_target: bool, first_row: int = 0) -> pl.Series:
     """The `used` rows of a regression target."""
-    check_numbers(
-        target, used, "a log target" if log_target else "a regression target", not log_target, first_row
-    )
+    role = "a log target" if log_target else "a regression target"
+    check_numbers(target, used, role, not log_target, first_row)
     return target.filter(used).cast(pl.Float64)

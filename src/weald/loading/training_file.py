@@ -45,6 +45,12 @@ class TrainingColumns(NamedTuple):
     time: pl.Series | None
 
 
+def file_record(roles: dict[str, str], reason: str, n_rows: int, n_without: int, form: FileFormat) -> dict:
+    """The fields of a `FitRecord` that come from the file."""
+    names = {role: name for role, name in roles.items() if role != "target"}
+    return dict(names, task_reason=reason, rows=n_rows, rows_without_target=n_without, file_format=form)
+
+
 def read_training(
     path: str, choice: ColumnChoice, options: ReadOptions
 ) -> tuple[TrainingSource, TrainingColumns]:
@@ -54,11 +60,10 @@ def read_training(
     if not used.any():
         raise ValueError(f"{path} has no row with a value for {target.name!r}.")
     task, reason = choice.task or infer_task(target.drop_nulls())
-    y = (
-        numbers_in(target, used, choice.log_target)
-        if task == "regression"
-        else as_labels(target.filter(used))
-    )
+    if task == "regression":
+        y = numbers_in(target, used, choice.log_target)
+    else:
+        y = as_labels(target.filter(used))
     weights = weights_in(roles["weight"], used) if "weight" in roles else None
     if "time" in roles and (missing := roles["time"].is_null() & used).any():
         raise ValueError(
@@ -66,13 +71,8 @@ def read_training(
             "but --time needs a value in every row."
         )
     groups, time = (roles[role].filter(used) if role in roles else None for role in ("group", "time"))
-    record: dict[str, Any] = {role: column.name for role, column in roles.items() if role != "target"}
-    record |= {
-        "task_reason": reason,
-        "rows": len(y),
-        "rows_without_target": target.null_count(),
-        "file_format": file_format,
-    }
+    names = {role: column.name for role, column in roles.items()}
+    record = file_record(names, reason, len(y), target.null_count(), file_format)
     source = TrainingSource(task, y, [name for name in categorical if name in features.columns], record)
     return source, TrainingColumns(features.filter(used), y, weights, groups, time)
 
@@ -104,9 +104,8 @@ def read_columns(
 
 
 def _refuse_rival_claims(choice: ColumnChoice) -> None:
-    claims = [("features", name) for name in choice.features or ()] + [
-        ("ignore", name) for name in choice.ignore
-    ]
+    claims = [("features", name) for name in choice.features or ()]
+    claims += [("ignore", name) for name in choice.ignore]
     options_of: dict[str, list[str]] = {}
     for role, name in [*claims, *choice.roles.items()]:
         for earlier in options_of.setdefault(name, []):

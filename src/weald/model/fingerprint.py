@@ -46,9 +46,8 @@ def _digest_rows(features: Features, by_entries: bool) -> str:
         from scipy.sparse import csr_array
 
         sample = take_rows(features, rows)
-        matrix: Any = compressed(
-            csr_array(np.column_stack(sample) if isinstance(sample, list) else sample), "csr"
-        )
+        sample = np.column_stack(sample) if isinstance(sample, list) else sample
+        matrix: Any = compressed(csr_array(sample), "csr")
         matrix.eliminate_zeros()
         places, cells = np.append(matrix.indptr, matrix.indices).astype("<i8"), matrix.data
     elif isinstance(features, list):

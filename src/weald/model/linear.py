@@ -44,9 +44,8 @@ class LinearTerm:
         return np.concatenate([self.numeric, self.categorical])
 
     def times(self, factor: float) -> "LinearTerm":
-        folds = self.by_fold and LinearFolds(
-            self.by_fold.folds, factor * self.by_fold.slopes, factor * self.by_fold.effects
-        )
+        folds = self.by_fold
+        folds = folds and LinearFolds(folds.folds, factor * folds.slopes, factor * folds.effects)
         return replace(self, slopes=factor * self.slopes, effects=factor * self.effects, by_fold=folds)
 
     def score(self, features: Features) -> np.ndarray:

@@ -107,9 +107,8 @@ class Model:
 
     def can_cover(self, coverage: float) -> bool:
         """Whether enough rows were held out to calibrate intervals or sets for it."""
-        return self.uncertainty is not None and all(
-            part.overall.reaches(coverage) for part in self.uncertainty
-        )
+        parts = self.uncertainty
+        return parts is not None and all(part.overall.reaches(coverage) for part in parts)
 
     def _calibrated(self, kind: type[Region]) -> list[Region]:
         if self.uncertainty is None:

@@ -20,6 +20,10 @@ class ErrorQuantiles:
     coverages: np.ndarray  # Both rise.
     values: np.ndarray
 
+    def at_or_beyond(self, coverage: float, overall: float) -> float:
+        """For a band of rows. If it has too few for this coverage, its largest value or that of all rows."""
+        return self.at(coverage) if self.reaches(coverage) else max(overall, self.values[-1])
+
     def reaches(self, coverage: float) -> bool:
         return bool(coverage - ROUNDING <= self.coverages[-1])
 
@@ -61,12 +65,7 @@ class Intervals:
     ) -> np.ndarray:
         """A lower and an upper bound for each row. Its score is always between them."""
         overall = self.overall.at(coverage)
-        multiples = np.array(
-            [
-                band.at(coverage) if band.reaches(coverage) else max(overall, band.values[-1])
-                for band in self.bands
-            ]
-        )
+        multiples = np.array([band.at_or_beyond(coverage, overall) for band in self.bands])
         bins = self.edges.searchsorted(scores)
         scales = self.scale.predict(with_bins(features, bins), n_jobs)[:, 0]
         reach = multiples[self.band_of_bin][bins] * scales + ROUNDING * np.abs(scores)

@@ -54,16 +54,10 @@ def column_table(schema: Schema, features: Features, importance: Importance) -> 
     for index in by_importance(importance)[:_LISTED_COLUMNS]:
         column, cells = schema.column(index), column_cells(schema, features, index)
         missing = cells == len(column.levels) - 1 if column.levels[-1:] == (None,) else np.isnan(cells)
-        rows.append(
-            [
-                printable(column.name),
-                _kind_in_words(column),
-                _values_in_words(column, cells[~missing]),
-                _share(missing),
-                _share(cells == len(column.levels)) if column.levels else "",
-                f"{importance.values[index]:z.4f} ± {importance.errors[index]:.4f}",
-            ]
-        )
+        unseen = _share(cells == len(column.levels)) if column.levels else ""
+        name, values = printable(column.name), _values_in_words(column, cells[~missing])
+        figure = f"{importance.values[index]:z.4f} ± {importance.errors[index]:.4f}"
+        rows.append([name, _kind_in_words(column), values, _share(missing), unseen, figure])
     return Listing(["Column", "Read as", "Values here", "Missing", "Unseen", "Importance"], rows, "<<<>>>")
 
 
@@ -83,9 +77,8 @@ def _values_in_words(column: Column, cells: np.ndarray) -> str:
     if not column.levels:
         return " to ".join(cell_in_words(column, end) for end in np.unique([cells.min(), cells.max()]))
     codes, counts = np.unique(cells, return_counts=True)
-    named = [
-        cell_in_words(column, code) for code in codes[np.argsort(-counts, kind="stable")[:_NAMED_LEVELS]]
-    ]
+    commonest = codes[np.argsort(-counts, kind="stable")[:_NAMED_LEVELS]]
+    named = [cell_in_words(column, code) for code in commonest]
     return ", ".join([*named, "…"] if len(codes) > _NAMED_LEVELS else named)
 
 

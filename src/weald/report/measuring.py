@@ -18,10 +18,10 @@ from weald.model.model import Model
 from weald.model.record import Assessment
 from weald.report.listings import Listing, by_importance, column_cells, column_table, worst_rows
 from weald.report.outcomes import Outcomes, outcomes_of, plot_growth
-from weald.tables.features import Features, take_rows
+from weald.tables.features import take_rows
 from weald.wording import listed
 
-_DEPENDENCES, _IMPORTANCE_ROWS, _SHUFFLES, _STAGES = 7, 10_000, 3, 10
+_DEPENDENCES, _MOST_ROWS, _SHUFFLES, _STAGES = 7, 10_000, 3, 10
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,7 @@ def make_report(model: Model, data: Dataset, context: ReportContext, n_jobs: int
             f"A report needs at least 2 rows that can be scored, and there are {len(scored.rows)}. "
             "Rows of weight 0, and training rows that every tree saw, do not count."
         )
-    importance = permutation_importance(
-        model, data, n_repeats=_SHUFFLES, max_rows=_IMPORTANCE_ROWS, n_jobs=n_jobs
-    )
+    importance = permutation_importance(model, data, n_repeats=_SHUFFLES, max_rows=_MOST_ROWS, n_jobs=n_jobs)
     heading, ids = context.ids or ("Row", np.arange(data.n_rows))
     findings, features = [], take_rows(data.features, scored.rows)
     for target, coverages in enumerate(measure_coverages(model, data, scored, n_jobs)):
@@ -139,17 +137,9 @@ def make_report(model: Model, data: Dataset, context: ReportContext, n_jobs: int
         stage = scored if count == largest else score_rows(younger, data, method, n_jobs)
         for target, found in enumerate(findings if len(stage.rows) else []):
             found.losses[younger.n_trees] = outcomes_of(task, target, data, stage).error()
-    dependences = _dependences(model, data.features, importance, n_jobs)
+    schema, dependences = model.schema, {}
+    for index in by_importance(importance)[:_DEPENDENCES]:
+        if importance.values[index] > 0 and np.isfinite(column_cells(schema, data.features, index)).any():
+            dependences[schema.names[index]] = partial_dependence(model, data.features, index, n_jobs=n_jobs)
     columns = column_table(model.schema, data.features, importance)
     return Report(model, context, method, data.n_rows, findings, importance, dependences, columns)
-
-
-def _dependences(
-    model: Model, features: Features, importance: Importance, n_jobs: int | None
-) -> dict[str, Dependence]:
-    schema = model.schema
-    return {
-        schema.names[index]: partial_dependence(model, features, index, n_jobs=n_jobs)
-        for index in by_importance(importance)[:_DEPENDENCES]
-        if importance.values[index] > 0 and np.isfinite(column_cells(schema, features, index)).any()
-    }

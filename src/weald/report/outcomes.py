@@ -24,6 +24,7 @@ TextColumn = tuple[str, str, Iterable[str]]  # A heading, < or >, and the cells.
 
 _MOST_POINTS, _BINS = 4000, 10
 _MOST_CLASSES, _FEW_CLASSES, _CLASS_LENGTH = 26, 12, 14
+_CALIBRATION_NOTE = "On the dashed line, probabilities mean what they say. Bars are 95% intervals."
 _GUIDE = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 
 
@@ -62,12 +63,8 @@ class Outcomes(ABC):
         _draw_shares(ax, range(len(names)), shares, counts, linestyle="none")
         _name_ticks(ax.xaxis, names)
         ax.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
-        ax.set(
-            xlabel=title,
-            ylabel="rows covered",
-            xlim=(-0.5, len(names) - 0.5),
-            ylim=(min(0.7, ax.get_ylim()[0]), 1.01),
-        )
+        ax.set(xlabel=title, ylabel="rows covered")
+        ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(min(0.7, ax.get_ylim()[0]), 1.01))
         return ax
 
 
@@ -108,25 +105,19 @@ class NumberOutcomes(Outcomes):
     def columns(self, rows: np.ndarray) -> list[TextColumn]:
         truth, predicted = self.truth[rows], self.predicted[rows]
         pairs = ("Actual", truth), ("Predicted", predicted), ("Error", predicted - truth)
-        return [
-            (title, ">", [metric_in_words("mae", number) for number in numbers]) for title, numbers in pairs
-        ]
+        return [(title, ">", [metric_in_words("mae", cell) for cell in cells]) for title, cells in pairs]
 
     def _coverage_groups(self) -> tuple[np.ndarray, list[str], str]:
         groups = np.quantile(self.predicted, [0.2, 0.4, 0.6, 0.8]).searchsorted(self.predicted)
-        names = [
-            number_in_words(np.median(self.predicted[groups == group]), 3) for group in np.unique(groups)
-        ]
+        medians = (np.median(self.predicted[groups == group]) for group in np.unique(groups))
+        names = [number_in_words(median, 3) for median in medians]
         return groups, names, f"fifths of the rows, by predicted {label(self.name, 24)}"
 
 
 class ClassOutcomes(Outcomes):
     words: ClassVar[dict[str, Any]] = {
         "predictions": ("Confusion", "Rows, shaded by their share of the actual class."),
-        "calibration": (
-            "Calibration",
-            "On the dashed line, probabilities mean what they say. Bars are 95% intervals.",
-        ),
+        "calibration": ("Calibration", _CALIBRATION_NOTE),
         "region": "set",
         "size": "Mean size",
         "remark": "A set always holds the predicted class, so it covers at least the accuracy.",
@@ -170,18 +161,16 @@ class ClassOutcomes(Outcomes):
         bins = np.minimum((stated * _BINS).astype(int), _BINS - 1)
         means = _group_means(bins, self.weights, stated)[0]
         ax.plot([0, 1], [0, 1], **_GUIDE)
-        _draw_shares(ax, means, *_group_means(bins, self.weights, occurs), linestyle="-")
+        shares, counts = _group_means(bins, self.weights, occurs)
+        _draw_shares(ax, means, shares, counts)
         subject = label(self.labels[1]) if is_binary else "the predicted class"
         ax.set(xlabel=f"probability of {subject}", ylabel="share of rows in which it is right")
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         return ax
 
     def columns(self, rows: np.ndarray) -> list[TextColumn]:
-        truth, predicted, labels = (
-            self.truth[rows],
-            self.predicted[rows],
-            [*map(printable, self.labels), UNSEEN],
-        )
+        truth, predicted = self.truth[rows], self.predicted[rows]
+        labels = [*map(printable, self.labels), UNSEEN]
         return [
             ("Actual", "<", (labels[index] for index in truth)),
             ("Its probability", ">", map("{:.3f}".format, probability_of(truth, predicted))),
@@ -244,9 +233,7 @@ def _name_ticks(axis: Any, names: list[str]) -> None:
     axis.set_ticks(range(len(names)), names, size=7 if len(names) > _FEW_CLASSES else None, **slant)
 
 
-def _group_means(
-    groups: np.ndarray, weights: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _group_means(groups: np.ndarray, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each group that has rows, its mean, and how many rows of equal weight it is worth."""
     places = np.unique(groups, return_inverse=True)[1]
     totals = np.bincount(places, weights)
@@ -254,7 +241,7 @@ def _group_means(
     return np.bincount(places, shares * values), 1 / np.bincount(places, shares**2)
 
 
-def _draw_shares(ax: Any, across: Any, shares: np.ndarray, counts: np.ndarray, linestyle: str) -> None:
+def _draw_shares(ax: Any, across: Any, shares: np.ndarray, counts: np.ndarray, linestyle: str = "-") -> None:
     """With Wilson's interval of two standard errors, which stays wide for a share of 0 or 1."""
     centres = (shares * counts + 2) / (counts + 4)
     reach = 2 * np.sqrt(counts * np.abs(shares * (1 - shares)) + 1) / (counts + 4)

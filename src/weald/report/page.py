@@ -54,7 +54,6 @@ def _picture(plot: Callable[..., Any], width: float, height: float, **options: A
     """As the address of an image, in which a browser runs and fetches nothing. The size is in inches."""
     figure, content = Figure((width, height), layout="constrained"), io.BytesIO()
     plot(figure.add_subplot(), **options)
-    figure.savefig(
-        content, format="svg", dpi=170, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    )
+    no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    figure.savefig(content, format="svg", dpi=170, metadata=no_metadata)
     return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"

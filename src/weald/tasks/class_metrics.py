@@ -44,17 +44,13 @@ def _imbalance_metrics(truth: np.ndarray, predicted: np.ndarray, weights: np.nda
     if len(shares) > 2:
         return {"pr_auc": float(np.mean(areas))}
     sign = 1 if rare else -1  # The threshold is on the second class's probability, whichever is rare.
-    precision, recall, cuts = precision_recall_curve(
-        truth == rare, sign * predicted[:, 1], sample_weight=weights
-    )
+    is_rare, scores = truth == rare, sign * predicted[:, 1]
+    precision, recall, cuts = precision_recall_curve(is_rare, scores, sample_weight=weights)
     f1 = 2 * (precision * recall)[:-1] / np.maximum(precision + recall, _LEAST_PROBABILITY)[:-1]
     best = f1.argmax()
     left_out = sign * cuts[best - 1] if best else 1.0 - rare
-    return {
-        "pr_auc": areas[0],
-        "best_f1": f1[best],
-        "threshold": _roundest_between(left_out, sign * cuts[best]),
-    }
+    threshold = _roundest_between(left_out, sign * cuts[best])
+    return {"pr_auc": areas[0], "best_f1": f1[best], "threshold": threshold}
 
 
 def _roundest_between(one: float, other: float) -> float:

@@ -64,9 +64,8 @@ class Classification(Task):
         for classes, labels, indices in zip(self.classes, other.classes, truth.T, strict=True):
             places = np.array(label_indices(labels.tolist(), classes), np.int32)
             if places.min() == len(classes):
-                raise ValueError(
-                    f"y has labels such as {labels.tolist()[0]!r}, and none of the model's classes."
-                )
+                example = labels.tolist()[0]
+                raise ValueError(f"y has labels such as {example!r}, and none of the model's classes.")
             columns.append(places[indices])
         return np.column_stack(columns)
 
@@ -112,6 +111,10 @@ class Classification(Task):
     def width(self) -> int:
         return leaf_width(len(self.names), self.n_classes)
 
+    @property
+    def pure_leaves_per_row(self) -> float | None:
+        return 1 - 1 / max(self.n_classes[0], 2) if len(self.names) == 1 else None
+
     def predict(self, scores: np.ndarray) -> np.ndarray:
         if self.n_classes == (2,):  # The same as the argmax, and many times quicker.
             second = self.link(scores)[..., 0]
@@ -122,9 +125,9 @@ class Classification(Task):
 
     def estimates(self, scores: np.ndarray) -> list[np.ndarray]:
         shares = self.estimates_by_output(scores)
-        return (
-            np.split(shares, np.cumsum(self.n_classes[:-1]), axis=-1) if len(self.classes) > 1 else [shares]
-        )
+        if len(self.classes) == 1:
+            return [shares]
+        return np.split(shares, np.cumsum(self.n_classes[:-1]), axis=-1)
 
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         highest = [shares.max(axis=-1) for shares in self.estimates(scores)]
@@ -196,9 +199,8 @@ class Classification(Task):
             elif scoring == "log_loss":
                 losses[..., target] = -np.log(np.maximum(probability_of(indices, shares), _LEAST_PROBABILITY))
             else:
-                losses[..., target] = (
-                    np.einsum("...k,...k", shares, shares) - 2 * probability_of(indices, shares) + 1
-                )
+                squares = np.einsum("...k,...k", shares, shares)
+                losses[..., target] = squares - 2 * probability_of(indices, shares) + 1
         return losses
 
     @property
@@ -240,10 +242,8 @@ def _number_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         index_of = {label: index for index, label in enumerate(sorted(distinct))}
         return np.array(list(index_of), object), np.fromiter(map(index_of.get, labels), np.int32, len(labels))
     if labels.dtype.kind == "f":
-        problem = (
-            "Unknown label type: continuous. Row {row} has the label {value}. For numbers, use a regressor."
-        )
-        refuse_first(labels != np.floor(labels), labels, problem)
+        problem = "Unknown label type: continuous. Row {row} has the label {value}."
+        refuse_first(labels != np.floor(labels), labels, f"{problem} For numbers, use a regressor.")
     if labels.dtype.kind in "biuf" and labels.min() >= 0 and labels.max() < MAX_CLASSES:
         present, indices = distinct_rows(labels.astype(np.intp, copy=False)[:, None])
         return present[:, 0].astype(labels.dtype), indices

@@ -26,9 +26,8 @@ class Regression(Task):
         try:
             numbers = values.astype(np.float64, copy=False)
         except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"A regression target must be numbers ({error}). For labels, use a classifier."
-            ) from None
+            problem = f"A regression target must be numbers ({error})."
+            raise ValueError(f"{problem} For labels, use a classifier.") from None
         refuse_missing(numbers)
         return cls(names), numbers
 
@@ -79,14 +78,11 @@ class Regression(Task):
 
     def metrics(self, truth: np.ndarray, estimates: np.ndarray, weights: np.ndarray | None) -> Metrics:
         errors = estimates - truth
-        found = {
-            "mae": np.average(np.abs(errors), weights=weights),
-            "rmse": root_mean_square(errors, weights),
-        }
+        mae = np.average(np.abs(errors), weights=weights)
+        found = {"mae": mae, "rmse": root_mean_square(errors, weights)}
         if truth.min() < truth.max():
-            found["r2"] = (
-                1 - (found["rmse"] / root_mean_square(truth - self.baseline(truth, weights), weights)) ** 2
-            )
+            deviation = root_mean_square(truth - self.baseline(truth, weights), weights)
+            found["r2"] = 1 - (found["rmse"] / deviation) ** 2
         if truth.min() >= 0:
             found["rmsle"] = root_mean_square(np.log1p(np.maximum(estimates, 0)) - np.log1p(truth), weights)
         return found
@@ -101,7 +97,8 @@ class Regression(Task):
 
     @property
     def error_titles(self) -> tuple[str, str]:
-        return ("RMSE of the log target" if isinstance(self.link, Exp) else "RMSE",) * 2
+        title = "RMSE of the log target" if isinstance(self.link, Exp) else "RMSE"
+        return title, title
 
     def features_per_split(self, n_features: int) -> tuple[float, float]:
         return n_features / 4, 0.6 * n_features

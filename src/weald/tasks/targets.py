@@ -30,10 +30,8 @@ def target_columns(y: Any, n_rows: int) -> tuple[tuple[str, ...], np.ndarray]:
     if values.shape[1:] == (1,):
         from sklearn.exceptions import DataConversionWarning
 
-        warn(
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-            DataConversionWarning,
-        )
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warn(message, DataConversionWarning)
     values = values.reshape(n_rows, -1)
     given = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
     if len(given) == values.shape[1] and all(isinstance(name, str) and name for name in given):
@@ -63,9 +61,8 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_zero: bool = False) -> 
     weights = np.array(sample_weight, np.float64)  # A copy, since the bags are drawn from it again later.
     weights = weights if weights.ndim else np.full(n_rows, weights)
     if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but needs one weight for each of {n_rows} rows."
-        )
+        wanted = f"one weight for each of {n_rows} rows"
+        raise ValueError(f"sample_weight has shape {weights.shape}, but needs {wanted}.")
     problem = "Weights must be finite and not negative, but row {row} has the weight {value}."
     refuse_first(~np.isfinite(weights) | (weights < 0), weights, problem)
     if not (may_be_zero or weights.any()):

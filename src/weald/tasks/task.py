@@ -111,6 +111,11 @@ class Task(ABC):
     @abstractmethod
     def width(self) -> int: ...
 
+    @property
+    def pure_leaves_per_row(self) -> float | None:
+        """In a full tree on pure noise, if its leaves share a few stored values. Otherwise None."""
+        return None
+
     @abstractmethod
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """Numbers or labels. The last axis is dropped unless there are several targets."""
@@ -152,6 +157,11 @@ class Task(ABC):
     def label(self, target: int, value: Any) -> Any:
         """A value of the truth as the user gave it."""
         return value
+
+    @property
+    def bound_names(self) -> list[str]:
+        """Of the columns that hold intervals."""
+        return [f"{name}_{end}" for name in self.names for end in ("lower", "upper")]
 
     def output_index(self, output: Any) -> int:
         """An output may also be given as text, as on a command line."""

@@ -39,10 +39,8 @@ class GrowthJob:
     def rank(self, threads: int) -> RankedTable:
         features, level_counts = self.data.features, self.blank.schema.level_counts
         sparse = not isinstance(features, list | np.ndarray)
-        foresee(
-            *grower_kernels(self.settings, self.targets, sparse, bool(level_counts.any())).values(),
-            "routing.route",
-        )
+        kernels = grower_kernels(self.settings, self.targets, sparse, bool(level_counts.any()))
+        foresee(*kernels.values(), "routing.route")
         return rank_table(features, level_counts, threads)
 
     def grow(
@@ -52,9 +50,8 @@ class GrowthJob:
         progress: Progress | None = None,
         stop: np.ndarray | None = None,
     ) -> list[Tree]:
-        return grow_trees(
-            table, self.targets, self.settings, self.sampling, self.seeds, threads, progress, stop
-        )
+        plan = self.targets, self.settings, self.sampling, self.seeds
+        return grow_trees(table, *plan, threads, progress, stop)
 
 
 @dataclass(frozen=True, kw_only=True)

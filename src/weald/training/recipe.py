@@ -35,13 +35,10 @@ class DataReader:
         schema, features = self.encode(X)
         n_rows = shape_of(features)[0]
         task, truth = self.task_type.learn(y, n_rows)
-        return self.blank_model(schema, task, truth), Dataset(
-            features,
-            truth,
-            read_weights(sample_weight, n_rows),
-            None if groups is None else read_groups(groups, n_rows),
-            None if time is None else read_times(time, n_rows),
-        )
+        blank, weights = self.blank_model(schema, task, truth), read_weights(sample_weight, n_rows)
+        groups = None if groups is None else read_groups(groups, n_rows)
+        times = None if time is None else read_times(time, n_rows)
+        return blank, Dataset(features, truth, weights, groups, times)
 
     def encode(self, X: Any) -> tuple[Schema, Features]:
         return (self.schema, self.schema.encode(X)) if self.schema else Schema.learn(X, self.categorical)
@@ -100,12 +97,8 @@ class Recipe(ABC):
     def calibrated(self, model: Model, data: Dataset, held_out: HeldOut) -> Fit:
         """The last step of every fit that has held-out scores."""
         # Only rows that were held out by time tell how the error drifts.
-        model = calibrate(
-            model,
-            data if held_out.kind == "latest rows" else data._replace(times=None),
-            held_out,
-            self.n_jobs,
-        )
+        times = data.times if held_out.kind == "latest rows" else None
+        model = calibrate(model, data._replace(times=times), held_out, self.n_jobs)
         if self.reviews:
             model = review(model, data, held_out, self.seed, self.n_jobs)
         return Fit(model, held_out, data.truth[held_out.rows])

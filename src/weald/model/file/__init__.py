@@ -29,6 +29,5 @@ def load_model(path: FilePath) -> Model:
 
 
 def refusal(path: FilePath, problem: object) -> ValueError:
-    return ValueError(
-        f"{os.fspath(path)} is damaged: {problem}. Copy the file again, or fit the model again."
-    )
+    remedy = "Copy the file again, or fit the model again."
+    return ValueError(f"{os.fspath(path)} is damaged: {problem}. {remedy}")

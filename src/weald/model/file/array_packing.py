@@ -77,9 +77,8 @@ class ArchiveEntry(Entry):
         """Whole numbers from 0 to below `limit`, in the type that they were saved in."""
         array = self.array((np.integer,), *shape)
         self.require(array.dtype.kind in "iu", "has the wrong type")  # NumPy counts durations as integers.
-        self.require(
-            array.min(initial=0) >= 0 and (array < limit).all(), "holds an index that is out of range"
-        )
+        is_in_range = array.min(initial=0) >= 0 and (array < limit).all()
+        self.require(is_in_range, "holds an index that is out of range")
         return array
 
     def array(self, types: tuple[type, ...], *shape: int | None) -> np.ndarray:
@@ -88,9 +87,8 @@ class ArchiveEntry(Entry):
         dtype = np.dtype(self["dtype"].value)
         self.require(issubclass(dtype.type, types), "has the wrong type")
         found = [length.whole(0, 2**40) for length in self["shape"].items(len(shape), len(shape))]
-        self.require(
-            all(want in (None, got) for want, got in zip(shape, found, strict=True)), "has the wrong shape"
-        )
+        matches = all(want in (None, got) for want, got in zip(shape, found, strict=True))
+        self.require(matches, "has the wrong shape")
         size = math.prod(found)
         self.reader.spend(size * dtype.itemsize)
         if "distinct" not in self.value:

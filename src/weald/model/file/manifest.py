@@ -128,9 +128,8 @@ def _read_term(entry: ArchiveEntry, model: Model) -> ForestTerm:
         folds = entry["folds"].indices(len(forest.trees), _n_training_rows(entry, model))
         entry.require(len(forest.trees) % (int(folds.max()) + 1) == 0, "has chains of unequal length")
         return BoostedTerm(forest, entry["weight"].number(), folds.astype(np.int32))
-    sampling = (
-        _read_sampling(saved, _n_training_rows(saved, model)) if (saved := entry.get("sampling")) else None
-    )
+    saved = entry.get("sampling")
+    sampling = _read_sampling(saved, _n_training_rows(saved, model)) if saved else None
     return BaggedTerm(forest, entry["weight"].number(), entry["role"].choice(get_args(Role)), sampling)
 
 
@@ -146,28 +145,24 @@ def _read_sampling(entry: ArchiveEntry, n_rows: int) -> Sampling:
 
 def _read_linear(entry: ArchiveEntry, model: Model) -> LinearTerm:
     counts, width = model.schema.level_counts, model.task.width
-    numeric, categorical = (
-        entry[name].indices(len(counts), None).astype(np.int64) for name in ("numeric", "categorical")
-    )
+    numeric = entry["numeric"].indices(len(counts), None).astype(np.int64)
+    categorical = entry["categorical"].indices(len(counts), None).astype(np.int64)
     entry.require(not counts[numeric].any() and counts[categorical].all(), "mistakes a feature's kind")
     entry.require((np.bincount(np.append(numeric, categorical)) <= 1).all(), "names a feature twice")
     lengths = counts[categorical] + 1
     firsts = entry["firsts"].indices(2**62, len(categorical)).astype(np.int64)
     entry.require(np.array_equal(firsts, level_offsets(counts[categorical])), "misplaces its levels")
     lows, highs, centres = (entry[name].floats(len(numeric)) for name in ("lows", "highs", "centres"))
-    slopes, effects = (
-        entry["slopes"].floats(len(numeric), width),
-        entry["effects"].floats(lengths.sum(), width),
-    )
+    slopes = entry["slopes"].floats(len(numeric), width)
+    effects = entry["effects"].floats(lengths.sum(), width)
     linear = LinearTerm(numeric, lows, highs, centres, slopes, categorical, firsts, effects)
     if not any(term.is_traced for term in model.terms):
         return linear
     saved, n_rows = entry["by_fold"], _n_training_rows(entry, model)
     slopes = saved["slopes"].floats(None, *slopes.shape)
     folds = saved["folds"].indices(min(len(slopes), n_rows), n_rows).astype(np.int32)
-    return replace(
-        linear, by_fold=LinearFolds(folds, slopes, saved["effects"].floats(len(slopes), *effects.shape))
-    )
+    effects = saved["effects"].floats(len(slopes), *effects.shape)
+    return replace(linear, by_fold=LinearFolds(folds, slopes, effects))
 
 
 def _read_uncertainty(entry: ArchiveEntry, model: Model) -> tuple[Intervals | Sets, ...]:
@@ -188,9 +183,8 @@ def _read_intervals(entry: ArchiveEntry, model: Model) -> Intervals:
     band_of_bin = entry["band_of_bin"].indices(len(bands), len(edges) + 1)
     lowest, highest = entry["lowest"].read(float | None), entry["highest"].read(float | None)
     entry.require(lowest is None or highest is None or lowest <= highest, "has limits that cross")
-    return Intervals(
-        edges, scale, _read_quantiles(entry["overall"], 0.0), bands, band_of_bin, lowest, highest
-    )
+    overall = _read_quantiles(entry["overall"], 0.0)
+    return Intervals(edges, scale, overall, bands, band_of_bin, lowest, highest)
 
 
 def _read_quantiles(entry: ArchiveEntry, least: float) -> ErrorQuantiles:
@@ -213,9 +207,7 @@ def _read_leaf_rows(entry: ArchiveEntry, model: Model) -> LeafRows:
         leaves.append(item.indices(len(tree.nodes), len(targets)))
         is_filled = np.zeros(len(tree.nodes), bool)
         is_filled[leaves[-1]] = True
-        item.require(
-            np.array_equal(is_filled, is_leaf(tree.nodes["test"])), "does not fill its tree's leaves"
-        )
+        item.require((is_filled == is_leaf(tree.nodes["test"])).all(), "does not fill its tree's leaves")
     return LeafRows(targets, weights, tuple(leaves))
 
 

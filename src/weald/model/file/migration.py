@@ -32,9 +32,8 @@ def _from_format_1(old: ArchiveEntry) -> dict[str, Any]:
     kind = "Classification" if old["outputs"]["classes"].items() else "Regression"
     new["task"] = old["outputs"].value | {"kind": kind, "link": old["link"].value}
     notes = new["notes"] = dict(old["notes"].of_type(dict))
-    new["record"] = (old["notes"]["cli"].of_type(dict) if "cli" in notes else {}) | {
-        "search": notes.get("summary")
-    }
+    record = old["notes"]["cli"].of_type(dict) if "cli" in notes else {}
+    new["record"] = record | {"search": notes.get("summary")}
 
     forests, lineage = old["forests"].items(1), old.get("lineage")
     weights = old["weights"].items(len(forests), len(forests))

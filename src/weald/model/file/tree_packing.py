@@ -8,16 +8,60 @@ import numpy as np
 
 from weald.forest.forest import Forest
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
-from weald.forest.tree import Tree
-from weald.kernels.layouts.nodes import TreeNode, is_leaf, is_split, split_test
+from weald.forest.tree import Tree, level_offsets
+from weald.kernels.layouts.nodes import TreeNode, feature_of, is_leaf, is_split, split_test
 from weald.model.file.archive import ArchiveWriter
 from weald.model.file.array_packing import ArchiveEntry, pack_array
-from weald.model.file.level_packing import LevelTables
 
 _BATCH_BYTES = 2**22
 _TREE_BYTES = 1024  # A tree's Python objects.
 _NODE_BYTES = TreeNode.dtype.itemsize
 _STATISTICS = ("counts", "weights", "impurities")
+_JOINED = ("values", "numbers", *_STATISTICS)
+_SHORT_TABLE = 256  # Up to this length, a rank takes one byte, and each is a band of its own.
+
+
+class LevelTables:
+    """Where each categorical feature lies in a tree's `level_ranks`.
+
+    A column with thousands of levels would fill most of the file, though a tree cuts its ranks in few places.
+    So ranks are saved as bands, and every rank in a band loads as its lowest, which routes the same way.
+    """
+
+    def __init__(self, level_counts: np.ndarray) -> None:
+        self.n_features, self._features = len(level_counts), np.flatnonzero(level_counts)
+        self._lengths = level_counts[self._features] + 1
+        self._firsts = level_offsets(level_counts)[self._features]
+
+    def pack(
+        self, ranks: np.ndarray, trees: np.ndarray, tests: np.ndarray, thresholds: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """`ranks` has a row for each tree. The other arrays describe each split."""
+        starts = np.tile(self._spread(self._lengths <= _SHORT_TABLE), (len(ranks), 1))
+        starts[:, self._firsts] = True
+        features = feature_of(tests)
+        cuts = np.flatnonzero(np.isin(features, self._features[self._lengths > _SHORT_TABLE]))
+        tables = self._features.searchsorted(features[cuts])
+        lowest_right = np.clip(np.floor(thresholds[cuts]) + 1, 0, self._lengths[tables] - 1)
+        starts[trees[cuts], self._firsts[tables] + lowest_right.astype(np.intp)] = True
+        counted = starts.cumsum(axis=1, dtype=np.int32)
+        bands = np.take_along_axis(counted, ranks + self._spread(self._firsts), axis=1)
+        bands -= self._spread(counted[:, self._firsts])
+        return {"band_starts": starts.view(np.uint8), "bands": bands}
+
+    def read(self, batch: ArchiveEntry, n_trees: int) -> np.ndarray:
+        """A row of `level_ranks` for each tree."""
+        shape = n_trees, int(self._lengths.sum())
+        starts = batch["band_starts"].indices(2, *shape) != 0
+        batch.require(starts[:, self._firsts].all(), "has a level table with no first band")
+        n_bands = np.add.reduceat(starts, self._firsts, axis=1, dtype=np.intp)
+        bands = batch["bands"].indices(self._spread(n_bands), *shape)
+        earlier = n_bands.cumsum().reshape(n_bands.shape) - n_bands
+        lowest = (np.arange(shape[1]) - self._spread(self._firsts)).astype(np.int32)
+        return np.broadcast_to(lowest, shape)[starts][self._spread(earlier) + bands.astype(np.intp)]
+
+    def _spread(self, per_table: np.ndarray) -> np.ndarray:
+        return np.repeat(per_table, self._lengths, axis=-1)
 
 
 def pack_forest(forest: Forest, writer: ArchiveWriter) -> dict[str, Any]:
@@ -49,7 +93,7 @@ def _arrays_of(trees: list[Tree], tables: LevelTables, writer: ArchiveWriter) ->
     sizes = np.array([len(tree.nodes) for tree in trees])
     splits, leaves = np.flatnonzero(is_split(nodes["test"])), np.flatnonzero(is_leaf(nodes["test"]))
     owners, thresholds = np.repeat(np.arange(len(trees)), sizes // 2), nodes["number"][splits]
-    roots = (sizes.cumsum() - sizes)[owners]
+    roots, ranks = (sizes.cumsum() - sizes)[owners], np.stack([tree.level_ranks for tree in trees])
     return {
         "seeds": np.array([tree.seed for tree in trees], np.uint64),
         "n_splits": sizes // 2,
@@ -59,13 +103,8 @@ def _arrays_of(trees: list[Tree], tables: LevelTables, writer: ArchiveWriter) ->
         "steps": (nodes["left"][splits] + roots - splits).astype(np.int32),
         "thresholds": thresholds,
         "leaves": nodes["number"][leaves],
-        **tables.pack(
-            np.stack([tree.level_ranks for tree in trees]), owners, nodes["test"][splits], thresholds
-        ),
-        **{
-            name: np.concatenate([getattr(tree, name) for tree in trees])
-            for name in ("values", "numbers", *_STATISTICS)
-        },
+        **tables.pack(ranks, owners, nodes["test"][splits], thresholds),
+        **{name: np.concatenate([getattr(tree, name) for tree in trees]) for name in _JOINED},
     }
 
 
@@ -91,13 +130,13 @@ def _read_trees(batch: ArchiveEntry, tables: LevelTables, width: int) -> Iterato
     n_numbers, n_records = n_nodes * keeps_splits, np.where(keeps_splits, n_nodes, n_splits + 1)
 
     batch.reader.spend(int(n_nodes.sum()) * _NODE_BYTES)
-    leaves = _read_leaf_numbers(batch["leaves"], n_splits + 1, n_rows, width)
+    leaves = _read_numbers(batch["leaves"], n_splits + 1, n_rows, width)
     columns = (
         _cut(_read_nodes(batch, n_splits, leaves, tables.n_features), n_nodes),
         _cut(_read_doubles(batch["values"], int(n_rows.sum()), width), n_rows),
         tables.read(batch, n_trees),
         *(_cut(_read_statistic(batch, name, int(n_records.sum())), n_records) for name in _STATISTICS),
-        _cut(_read_leaf_numbers(batch["numbers"], n_numbers, n_rows, width), n_numbers),
+        _cut(_read_numbers(batch["numbers"], n_numbers, n_rows, width), n_numbers),
         seeds.tolist(),
     )
     return map(Tree._make, zip(*columns, strict=True))
@@ -113,9 +152,7 @@ def _read_doubles(entry: ArchiveEntry, *shape: int) -> np.ndarray:
     return numbers
 
 
-def _read_leaf_numbers(
-    entry: ArchiveEntry, lengths: np.ndarray, n_rows: np.ndarray, width: int
-) -> np.ndarray:
+def _read_numbers(entry: ArchiveEntry, lengths: np.ndarray, n_rows: np.ndarray, width: int) -> np.ndarray:
     numbers = _read_doubles(entry, int(lengths.sum()))
     if width > 1:
         are_rows = (numbers >= 0) & (numbers < np.repeat(n_rows, lengths)) & (numbers == np.floor(numbers))
@@ -132,17 +169,15 @@ def _read_statistic(batch: ArchiveEntry, name: str, length: int) -> np.ndarray:
 
 
 def _read_nodes(
-    batch: ArchiveEntry, n_splits: np.ndarray, leaf_numbers: np.ndarray, n_features: int
+    batch: ArchiveEntry, n_splits: np.ndarray, numbers: np.ndarray, n_features: int
 ) -> np.ndarray:
     sizes = 2 * n_splits + 1
     ends = sizes.cumsum()
     roots, total = ends - sizes, int(ends[-1])
     tests = batch["tests"].indices(split_test(n_features, False), total)
     splits, leaves = np.flatnonzero(tests >= split_test(0, False)), np.flatnonzero(is_leaf(tests))
-    counted = np.array_equal(splits.searchsorted(ends), n_splits.cumsum()) and len(leaves) == len(
-        leaf_numbers
-    )
-    batch.require(counted, "has the wrong number of splits or leaves")
+    agree = np.array_equal(splits.searchsorted(ends), n_splits.cumsum()) and len(leaves) == len(numbers)
+    batch.require(agree, "has the wrong number of splits or leaves")
     steps = batch["steps"].indices(2**31, len(splits)).astype(np.intp, copy=False)
     batch.require(_form_trees(splits, splits + steps, n_splits), "has nodes that do not form trees")
 
@@ -151,7 +186,7 @@ def _read_nodes(
     lefts[splits] += steps
     nodes["test"], nodes["left"] = tests, lefts
     nodes["number"][splits] = _read_doubles(batch["thresholds"], len(splits))
-    nodes["number"][leaves] = leaf_numbers
+    nodes["number"][leaves] = numbers
     return nodes
 
 

@@ -17,9 +17,9 @@ from weald.model.model import Model
 from weald.progress import progress_bar
 from weald.tasks.links import Identity
 from weald.tasks.task import Task
-from weald.training.auto.search import search
+from weald.training.auto.parts import Part, settings_in_words
+from weald.training.auto.search import SearchOutcome, search
 from weald.training.auto.search_data import SearchData
-from weald.training.auto.search_summary import summarise_search
 from weald.training.recipe import Fit, Recipe
 
 _KERNELS = (
@@ -41,9 +41,8 @@ class AutoRecipe(Recipe):
         _require_rows_to_hold_out(weighed, latest)
         foresee(*_KERNELS, *(["level_order.order_levels"] if level_counts.any() else []))
         standard, centre, unit = _standardised(task, weighed)
-        rows = SearchData(
-            standard, replace(task, link=Identity()), level_counts, self.seed, thread_count(self.n_jobs)
-        )
+        unlinked, threads = replace(task, link=Identity()), thread_count(self.n_jobs)
+        rows = SearchData(standard, unlinked, level_counts, self.seed, threads)
         # The last bits of a threaded matrix product depend on the number of threads.
         with (
             _thread_pools().limit(limits=1, user_api="blas"),
@@ -63,7 +62,7 @@ class AutoRecipe(Recipe):
             next((term for term in terms if isinstance(term, LinearTerm)), None),
             centre + unit * outcome.intercept,
             fingerprint=Fingerprint.of(data.features),
-        ).with_record(search=summarise_search(outcome, held_out, rows, task, unit))
+        ).with_record(search=_summary(outcome, held_out, rows, task, unit))
         return self.calibrated(model, data, held_out)
 
 
@@ -94,9 +93,8 @@ def _standardised(task: Task, data: Dataset) -> tuple[Dataset, float, float]:
         return data, 0.0, 1.0
     values = task.targets(data.truth).values[0]
     size = _power_of_two_below(np.abs(values).max())
-    mean = (
-        np.average(values / size, weights=data.weights) if values.min() < values.max() else values[0] / size
-    )
+    is_constant = values.min() == values.max()  # The mean of equal numbers may be rounded.
+    mean = values[0] / size if is_constant else np.average(values / size, weights=data.weights)
     centred = values / size - mean
     spread = _power_of_two_below(np.abs(centred).max())
     return data._replace(truth=centred[:, None] / spread), float(mean * size), spread * size
@@ -104,3 +102,47 @@ def _standardised(task: Task, data: Dataset) -> tuple[Dataset, float, float]:
 
 def _power_of_two_below(number: float) -> float:
     return float(np.ldexp(0.5, np.frexp(number)[1]))
+
+
+_NAMES = {
+    "main": "Main forest",
+    "residual": "Forest on the main forest's residuals",
+    "linear residual": "Forest on the linear term's residuals",
+    "boosted": "Boosted forest",
+    "linear": "Linear term",
+}
+
+
+def _summary(outcome: SearchOutcome, held_out: HeldOut, rows: SearchData, task: Task, unit: float) -> str:
+    """What the search tried and chose, in plain words."""
+    judged, (squares_title, loss_title), loss = _judged_in_words(held_out, rows), task.error_titles, task.loss
+    lines = [f"Every choice was judged {judged}."]
+    lines.append(f"Settings tried on small forests ({squares_title}), best first:")
+    for screened in outcome.screened:
+        lines.append(f"  {loss.figure(screened.error, unit):<10.4g} {settings_in_words(screened.settings)}")
+    lines.append(f"Parts tried ({loss_title} of each on its own):")
+    for part, own in outcome.losses.items():
+        lines.append(f"  {loss.figure(own, unit):<10.4g} {_part_in_words(part, outcome.weights.get(part))}")
+    if not loss.is_quadratic:
+        fitted = f"The weights and an intercept were fitted by {loss_title}"
+        lines.append(f"{fitted}, to calibrate the probabilities.")
+    if outcome.cut_short:
+        lines.append("The time limit cut the search short.")
+    if held_out.kind == "latest rows":
+        lines.append(f"The kept parts were then grown again on all {len(rows):,} rows.")
+    losses = loss.of_rows(rows.truth[held_out.rows], outcome.scores)
+    error = loss.figure(float(np.average(losses, weights=rows.weights[held_out.rows])), unit)
+    weighted = "" if rows.data.weights is None else ", weighted,"
+    return "\n".join([*lines, f"{loss_title[0].upper()}{loss_title[1:]}{weighted} {judged}: {error:.5g}"])
+
+
+def _judged_in_words(held_out: HeldOut, rows: SearchData) -> str:
+    if held_out.kind == "latest rows":
+        return f"on the latest {len(held_out.rows):,} rows"
+    whole = "" if rows.data.groups is None else f", drawing the {rows.n_units:,} groups whole"
+    return f"out of bag{whole}"
+
+
+def _part_in_words(part: Part, weight: float | None) -> str:
+    verdict = f"Kept, with weight {weight:.3g}." if weight else "Left out: it did not help the blend."
+    return f"{_NAMES[part.term.role]}: {part.recipe.words()}. {verdict}"

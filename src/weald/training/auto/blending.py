@@ -56,9 +56,8 @@ def _least_loss(stack: np.ndarray, rows: SearchData, weights: np.ndarray, as_the
     start = np.append(np.full(n_parts, 1.0 / n_parts), loss.best_constant(weights @ truth, n_rows))
     bounds = [(scale, scale) if as_they_are else (0.0, np.inf) for scale in scales]
     bounds += [(-np.inf, np.inf)] * width
-    point = minimize(
-        loss_and_gradient, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxiter": 60}
-    ).x
+    options = {"ftol": 1e-5, "maxiter": 60}
+    point = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
     found = point[:n_parts] / scales
     return Blend(found, point[n_parts:] - found @ means)
 

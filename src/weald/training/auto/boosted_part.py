@@ -55,9 +55,8 @@ class Boosting:
             state = state if trial.later else _with_second_opinion(state, trial)
         trees = [tree for chain in state.chains for tree in chain.trees]
         forest = Forest(trees, rows.level_counts, "squared_error", rows.targets.width)
-        return Part(
-            Boosting(state.styles), BoostedTerm(forest, 1.0, rows.folds), offset, state.own, state.judged
-        )
+        term = BoostedTerm(forest, 1.0, rows.folds)
+        return Part(Boosting(state.styles), term, offset, state.own, state.judged)
 
     def words(self) -> str:
         batches = Counter(style.name for style in self.styles)
@@ -131,7 +130,6 @@ def _extended(state: _Chains, style: Style, trial: Trial) -> _Chains:
     judged = own
     if trial.later:
         trees = [tree for chain in chains for tree in chain.trees[-_BATCH_ROUNDS:]]
-        judged = state.judged + _BATCH_ROUNDS * trial.held_out(
-            Forest(trees, rows.level_counts, "squared_error")
-        )
+        batch = Forest(trees, rows.level_counts, "squared_error")
+        judged = state.judged + _BATCH_ROUNDS * trial.held_out(batch)
     return _Chains(chains, (*state.styles, style), own, judged, trial.judged.loss(judged))

@@ -51,10 +51,8 @@ class Bagging:
         judged = own if trial.later is None else trial.held_out(forest)
         if base:
             own, judged = own + base.own, judged + base.judged
-        recipe = replace(self, n_trees=len(forest.trees))
-        return Part(
-            recipe, BaggedTerm(forest, 1.0, role, rows.bootstrap), np.zeros(forest.width), own, judged, base
-        )
+        term = BaggedTerm(forest, 1.0, role, rows.bootstrap)
+        return Part(replace(self, n_trees=len(forest.trees)), term, np.zeros(forest.width), own, judged, base)
 
     def _grow(self, trial: Trial, targets: Targets, settings: Settings, seeds: np.ndarray) -> Forest:
         step = len(seeds) if trial.deadline == np.inf else max(FEWEST_TREES // 2, trial.grown.threads)

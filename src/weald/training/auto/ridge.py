@@ -35,23 +35,16 @@ class Ridge:
         design = _Design(rows)
         grams = [design.gram(held) for held in rows.held]
         whole = np.sum(grams, axis=0)
-        solutions = np.array(
-            [[_solve(whole - gram, penalty) for penalty in self.penalties] for gram in grams]
-        )
+        solutions = np.array([[_solve(whole - gram, each) for each in self.penalties] for gram in grams])
         owns = np.empty((len(self.penalties), *rows.truth.shape))
         for held, of_fold in zip(rows.held, solutions, strict=True):
             for chunk in _chunks(held):
                 owns[:, chunk] = design.matrix(chunk) @ of_fold
         best = int(np.argmin([rows.mean(((own - rows.truth) ** 2).sum(axis=1)) for own in owns]))
-        slopes, effects, offsets = map(
-            np.array, zip(*map(design.coefficients, solutions[:, best]), strict=True)
-        )
-        linear = replace(
-            design.blank,
-            slopes=slopes.mean(axis=0),
-            effects=effects.mean(axis=0),
-            by_fold=LinearFolds(rows.folds, slopes, effects),
-        )
+        by_fold = zip(*map(design.coefficients, solutions[:, best]), strict=True)
+        slopes, effects, offsets = map(np.array, by_fold)
+        linear = replace(design.blank, slopes=slopes.mean(axis=0), effects=effects.mean(axis=0))
+        linear = replace(linear, by_fold=LinearFolds(rows.folds, slopes, effects))
         own, offset = owns[best].copy(), offsets.mean(axis=0)
         judged = offset + linear.score(trial.later.features) if trial.later else own
         return Part(Ridge((self.penalties[best],)), linear, offset, own, judged)
@@ -68,9 +61,8 @@ def _solve(gram: np.ndarray, penalty: float) -> np.ndarray:
     """The last unknown is the intercept, which goes free."""
     size = len(gram)
     penalised = gram[:, :size] + np.diag([penalty] * (size - 1) + [1e-6])
-    return cho_solve(
-        cho_factor(penalised, overwrite_a=True, check_finite=False), gram[:, size:], check_finite=False
-    )
+    factor = cho_factor(penalised, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, gram[:, size:], check_finite=False)
 
 
 class _Design:
