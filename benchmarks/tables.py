@@ -16,7 +16,7 @@ GENERATED_TEST_ROWS = 200_000
 
 
 class Table(NamedTuple):
-    """A table as its file has it: text, dates and gaps included."""
+    """A table as its file has it: text, dates and missing values included."""
 
     features: pd.DataFrame
     target: pd.Series
@@ -45,14 +45,14 @@ def load_table(folder: Path | str, name: str) -> Table:
 
 
 def code_column(column: pd.Series) -> np.ndarray:
-    """Text as alphabetical codes, dates as days since the first, and gaps as the median or a code."""
+    """Text as alphabetical codes, dates as days since the first, and missing as the median or a code."""
     if pd.api.types.is_datetime64_any_dtype(column):
         column = (column - column.min()) / pd.Timedelta(days=1)
     if not pd.api.types.is_numeric_dtype(column):
         return pd.factorize(column, sort=True)[0].astype(np.float32)
     values = column.to_numpy(np.float32, na_value=np.nan)
-    gaps = np.isnan(values)
-    return np.where(gaps, np.nanmedian(values), values) if gaps.any() else values
+    missing = np.isnan(values)
+    return np.where(missing, np.nanmedian(values), values) if missing.any() else values
 
 
 def code_features(features: pd.DataFrame) -> np.ndarray:

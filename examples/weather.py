@@ -30,7 +30,7 @@ KREMS = 3805
 
 
 def download(station, year):
-    """A (date, minimum, maximum) for each day. A gap is None."""
+    """A (date, minimum, maximum) for each day. A missing value is None."""
     query = {"parameters": "tlmin,tlmax", "station_ids": station}
     query |= {"start": f"{year}-01-01", "end": f"{year}-12-31"}
     try:
@@ -92,8 +92,8 @@ def check_forest(X, y, trees, forest):
     beat = [own[rows].mean() < y[rows].var() for own, rows in zip(errors, samples, strict=True)]
     yield "each tree beats a constant on its own sample", all(beat)
 
-    gaps = [np.abs(first - second).max() for first, second in combinations(curves, 2)]
-    yield "each pair of trees differs somewhere by more than 0.5", min(gaps) > 0.5
+    distances = [np.abs(first - second).max() for first, second in combinations(curves, 2)]
+    yield "each pair of trees differs somewhere by more than 0.5", min(distances) > 0.5
     yield "the forest predicts the mean of its trees", np.allclose(together, each.mean(axis=0), 0, 1e-9)
 
     risk, trees_risk, variance = ((together - y) ** 2).mean(), errors.mean(), each.var(axis=0).mean()
@@ -135,7 +135,7 @@ def main(arguments=None):
     records = [day for day in records if day[0].year == year]
     days = [day for day in records if None not in day]
     place = "Krems" if station == KREMS else f"Station {station}" if station else given.csv.name
-    print(f"{place}, {year}: {len(days)} days, and {len(records) - len(days)} skipped for gaps")
+    print(f"{place}, {year}: {len(days)} days, and {len(records) - len(days)} skipped for missing values")
     if len(days) < 10:
         sys.exit("A tree needs 10 days to split. Choose another --station, --year or --csv.")
 

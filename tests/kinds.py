@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 
 def shops(n_rows, seed=0):
-    """Numbers with gaps, levels with gaps, dates and a flag, and a positive target that uses them."""
+    """Numbers and levels with missing values, dates and a flag, and a positive target that uses them."""
     random = np.random.default_rng(seed)
     area, town, days = (
         random.normal(size=n_rows),

@@ -114,13 +114,13 @@ def test_a_small_step_beside_an_enormous_outlier_is_found(outlier):
 
 @regressors
 @pytest.mark.parametrize("value", [0.0, 7.0, np.inf, -np.inf])
-def test_gaps_are_told_from_a_columns_only_value(kind, value):
+def test_missing_values_are_told_from_a_columns_only_value(kind, value):
     x, y = np.array([[value], [np.nan]] * 20), [0.0, 1.0] * 20
     assert fit(x, y, kind).score(x, y) == 1
 
 
 @pytest.mark.parametrize("cut, expected", [(0.3, 1.0), (0.7, 0.0)])
-def test_a_gap_where_there_was_none_follows_most_of_the_rows(cut, expected):
+def test_a_missing_value_where_there_was_none_follows_most_of_the_rows(cut, expected):
     assert fit(X[:, :1], X[:, 0] > cut).predict([[np.nan]]) == expected
 
 

@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from weald.estimators.forests import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
+        QuantileForestRegressor,
         RandomForestClassifier,
         RandomForestRegressor,
     )
     from weald.estimators.merging import merge
-    from weald.estimators.quantile import QuantileForestRegressor
     from weald.estimators.saving import load
     from weald.estimators.subspace import SubspaceForestRegressor
     from weald.tables.files import read_table
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that the command line does not wait for scikit-learn.
-_HOMES = "forests", "auto", "quantile", "subspace", "conversion", "merging", "saving"
+_HOMES = "forests", "auto", "subspace", "conversion", "merging", "saving"
 
 
 def __getattr__(name: str) -> Any:

@@ -27,7 +27,7 @@ def wait_until():
 @pytest.fixture(scope="package")
 def make_table():
     def make(n_rows, seed=0):
-        """Numbers with gaps, text, dates and booleans, a noisy `price`, and its `grade`."""
+        """Numbers with missing values, text, dates and booleans, a noisy `price`, and its `grade`."""
         random = np.random.default_rng(seed)
         size, age = random.normal(size=(2, n_rows))
         town = random.choice(["Leeds", "Lyon", "Oslo"], n_rows)

@@ -36,7 +36,7 @@ def test_sorted_data_with_a_lone_class_and_level_is_within_2_percent(client, mak
     kind = weald.RandomForestRegressor if target == "price" else weald.RandomForestClassifier
     estimator = kind(40, min_samples_leaf=5, random_state=0)
     local = clone(estimator).fit(table[FEATURES], table[target])
-    spread = weald.dask.fit(estimator, rows[FEATURES], rows[target], max_rows_per_tree=4000)
+    remote = weald.dask.fit(estimator, rows[FEATURES], rows[target], max_rows_per_tree=4000)
 
     def error(model):
         predicted = model.predict(fresh[FEATURES])
@@ -44,11 +44,11 @@ def test_sorted_data_with_a_lone_class_and_level_is_within_2_percent(client, mak
             return np.mean(predicted != fresh.grade)
         return np.sqrt(np.mean((predicted - fresh.price) ** 2))
 
-    assert spread.model_.notes["dask"]["rows_per_tree"] == 4000
-    assert spread.model_.schema == local.model_.schema
-    assert error(spread) <= 1.02 * error(local)
+    assert remote.model_.notes["dask"]["rows_per_tree"] == 4000
+    assert remote.model_.schema == local.model_.schema
+    assert error(remote) <= 1.02 * error(local)
     if target == "grade":
-        assert set(spread.predict(fresh[FEATURES][fresh.town == "Monaco"])) == {"luxury"}
+        assert set(remote.predict(fresh[FEATURES][fresh.town == "Monaco"])) == {"luxury"}
 
 
 def test_trees_draw_evenly_from_all_partitions_and_never_a_held_out_row(client):

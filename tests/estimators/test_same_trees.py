@@ -30,14 +30,14 @@ def make_case(criterion, variant, n_classes):
     # Weights break the ties that whole counts of classes, and medians of even counts, would make.
     has_ties = criterion not in ("squared_error", "poisson")
     weights = random.uniform(0.5, 2, 400) if variant == "weights" or has_ties else None
-    if variant == "gaps":
+    if variant == "missing":
         X[random.random(X.shape) < 0.15] = np.nan
     if variant == "sparse":
         X = csr_array(X * (random.random(X.shape) < 0.6))
     return X, y if variant == "outputs" else y[:, 0], weights
 
 
-@pytest.mark.parametrize("variant", ["plain", "weights", "gaps", "sparse", "outputs"])
+@pytest.mark.parametrize("variant", ["plain", "weights", "missing", "sparse", "outputs"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_tree_is_that_of_scikit_learn_under_every_limit(criterion, variant):
     regression = criterion in CRITERIA[:3]

@@ -143,13 +143,13 @@ def test_intervals_follow_the_latest_rows():
     assert covered(model, X[3000:], y[3000:]).mean() == pytest.approx(0.9, abs=0.035)
 
 
-def test_noise_that_depends_on_a_level_or_a_gap_widens_the_interval():
+def test_noise_that_depends_on_a_level_or_a_missing_value_widens_the_interval():
     random = np.random.default_rng(0)
-    codes, has_gap = random.integers(0, 30, 4000), random.random(4000) < 0.2
-    X = pd.DataFrame({"kind": codes.astype(str), "x": np.where(has_gap, np.nan, 1.0)})
-    y = random.normal(size=len(X)) * np.where(codes % 2, 4, 1) * np.where(has_gap, 4, 1)
+    codes, is_missing = random.integers(0, 30, 4000), random.random(4000) < 0.2
+    X = pd.DataFrame({"kind": codes.astype(str), "x": np.where(is_missing, np.nan, 1.0)})
+    y = random.normal(size=len(X)) * np.where(codes % 2, 4, 1) * np.where(is_missing, 4, 1)
     widths = np.diff(forest().fit(X, y).predict_interval(X))[:, 0]
-    for noisy in codes % 2 == 1, has_gap:
+    for noisy in codes % 2 == 1, is_missing:
         assert widths[noisy].mean() > 2 * widths[~noisy].mean()
 
 

@@ -46,7 +46,7 @@ def test_a_number_a_level_or_a_missing_cell_can_give_a_class_away():
     columns = {
         "score": Y,
         "word": np.where(Y > 1.5, "a", "b"),
-        "gap": np.where(Y > 1.5, np.nan, RNG.random(N)),
+        "partly missing": np.where(Y > 1.5, np.nan, RNG.random(N)),
     }
     assert set(found(labels, **columns).leaks) == set(columns)
 
@@ -57,10 +57,12 @@ def test_a_sorted_or_constant_target_makes_no_leak_of_ties_or_names(target):
 
 
 def test_only_a_date_in_the_rows_order_shows_time():
-    shuffled, gappy = RNG.permutation(DAYS), DAYS.where(np.arange(N) != 7)
+    shuffled, partial = RNG.permutation(DAYS), DAYS.where(np.arange(N) != 7)
     assert found(born=shuffled, sold=DAYS).time_order == "sold"
     assert found(sold=DAYS[::-1]).time_order == "sold"
-    assert found(born=shuffled, gappy=gappy, count=np.arange(N), one=DAYS[:1].repeat(N)).time_order is None
+    assert (
+        found(born=shuffled, partial=partial, count=np.arange(N), one=DAYS[:1].repeat(N)).time_order is None
+    )
 
 
 def test_a_sparse_matrix_is_checked_too():

@@ -109,7 +109,7 @@ def test_the_default_is_krems_and_other_data_fails_its_check(example, service, c
     assert all(holds for _, holds in example.check_days([*DAYS[:31], right_day, *DAYS[32:]], 3805, 2024))
 
 
-def test_days_with_gaps_are_skipped_and_counted(example, service, capsys):
+def test_days_with_missing_values_are_skipped_and_counted(example, service, capsys):
     service.body = as_reply([(DAYS[0][0], None, 3.0), (DAYS[1][0], 1.0, None), *DAYS[2:]])
     assert example.main(["--station", "7"]) == 1
     printed = capsys.readouterr().out

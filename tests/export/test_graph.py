@@ -36,8 +36,8 @@ def table(n_rows=300, seed=0, n_tags=12):
         }
     )
     y = X["size"] + X["floors"] + (X["town"] == "Bath") + X["sold"].dt.month / 4 + random.normal(size=n_rows)
-    gappy = X.columns if seed else ["size", "town", "sold"]  # New rows have gaps where fit saw none.
-    X[gappy] = X[gappy].mask(random.random((n_rows, len(gappy))) < 0.1)
+    masked = X.columns if seed else ["size", "town", "sold"]  # New rows lack values that fit always had.
+    X[masked] = X[masked].mask(random.random((n_rows, len(masked))) < 0.1)
     return X, y.to_numpy() + 10
 
 
@@ -115,7 +115,7 @@ def seeded():
 
 
 @pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
-def test_gaps_unseen_levels_and_values_around_thresholds_agree(fit):
+def test_missing_values_unseen_levels_and_values_around_thresholds_agree(fit):
     model = fit(*table()).model_
     assert_agrees(model, hard_rows(model))
 
@@ -180,7 +180,7 @@ def test_unnamed_levels_that_no_double_stands_for_come_as_text(levels):
     assert_agrees(model, X, {"x0": X[:, 0].astype(str), "x1": X[:, 1].astype(float)})
 
 
-def test_gaps_and_whole_numbers_match_in_their_usual_spellings():
+def test_missing_values_and_whole_numbers_match_in_their_usual_spellings():
     X = pd.DataFrame({"code": [1, 2, -3, None] * 10})
     model = weald.RandomForestRegressor(3, categorical_features=["code"]).fit(X, [1, 2, 3, 4] * 10).model_
     texts = np.array(["1", "1.0", "-3.0", "", "nan", "NA", "None", "9"], object)

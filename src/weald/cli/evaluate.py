@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from weald.cli.console import notify, show, show_json
-from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight, name_option
+from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name
 from weald.evaluation import new_rows
 from weald.insight.summary import error_lines, error_summary
-from weald.loading.labelled_file import LabelledFile
+from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
 from weald.tables.names import match_names
 from weald.wording import listed
@@ -16,7 +16,7 @@ def evaluate(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    target: Annotated[str | None, name_option("The column of true values. Default: as at fit.")] = None,
+    target: Annotated[str | None, by_name("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
     strict: Strict = False,
     threads: Threads = None,

@@ -10,16 +10,7 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import is_watched, notify, show, show_json
-from weald.cli.options import (
-    AsJson,
-    DataPath,
-    ModelPath,
-    Reading,
-    Strict,
-    Threads,
-    name_option,
-    output_option,
-)
+from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, by_name, to_file
 from weald.evaluation.dataset import concatenate_features
 from weald.insight import explanation as explaining
 from weald.insight.explanation import Explanation
@@ -30,6 +21,7 @@ from weald.progress import progress_bar
 from weald.tables.features import Features, shape_of, take_rows
 from weald.tables.files import write_table
 
+_ROW_HELP = "One row: its id, or without an id column its number, from 1."
 _SUMMARISED_ROWS = 500
 _STEP_ROWS, _STEP_CELLS = 1024, 2**22
 
@@ -38,15 +30,9 @@ _STEP_ROWS, _STEP_CELLS = 1024, 2**22
 class Question:
     """Which rows and which score to explain."""
 
-    row: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="One row: its id, or without an id column its number, from 1."),
-    ] = None
-    id: Annotated[str | None, name_option("The id column. Default: the one given at fit.")] = None
-    score: Annotated[
-        str | None,
-        typer.Option("--class", "--target", metavar="NAME", help="The class or target to explain."),
-    ] = None
+    row: Annotated[str | None, typer.Option(metavar="ID", help=_ROW_HELP)] = None
+    id: Annotated[str | None, by_name("The id column. Default: the one given at fit.")] = None
+    score: Annotated[str | None, by_name("The class or target to explain.", "--class", "--target")] = None
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many columns to print.")] = 10
 
 
@@ -55,7 +41,7 @@ def explain(
     data: DataPath,
     question: Question,
     reading: Reading,
-    output: Annotated[str | None, output_option("Write every contribution: CSV, TSV, Parquet or -.")] = None,
+    output: Annotated[str | None, to_file("Write every contribution: CSV, TSV, Parquet or -.")] = None,
     strict: Strict = False,
     threads: Threads = None,
     as_json: AsJson = False,

@@ -8,7 +8,7 @@ import typer
 
 from weald.atomic import check_output, replacing
 from weald.cli.console import notify
-from weald.cli.options import ModelPath, Reading, Threads, output_option
+from weald.cli.options import ModelPath, Reading, Threads, to_file
 from weald.loading.model_batches import Batch, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
@@ -17,7 +17,7 @@ from weald.wording import counted, listed
 
 def export(
     model_path: ModelPath,
-    output: Annotated[str, output_option("The ONNX file to write.")],
+    output: Annotated[str, to_file("The ONNX file to write.")],
     reading: Reading,
     verify: Annotated[
         str | None,

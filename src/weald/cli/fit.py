@@ -11,11 +11,12 @@ import typer
 from weald.atomic import check_output
 from weald.cli.console import is_watched, notify, show, show_json
 from weald.cli.forest_options import ForestOptions, new_estimator
-from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option, output_option, split_list
+from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option, split_list, to_file
 from weald.insight.summary import summarise, summary_lines
 from weald.loading.target_cells import TaskKind
 from weald.loading.training_file import ColumnChoice, read_training
 
+_ROLES = "target", "id", "weight", "group", "time"
 _Name = str | None
 _Names = list[str] | None
 _RowLimit = Annotated[int | None, option("Cluster", "N", "Default: what a worker can hold.", min=2)]
@@ -47,20 +48,16 @@ class ColumnOptions:
         if len(by_task) > 1:
             rivals = [by_task[task] for task in sorted(by_task, reverse=True)]
             raise ValueError(f"{rivals[0]} cannot be used with {rivals[1]}.")
-        roles = {role: getattr(self, role) for role in ("target", "id", "weight", "group", "time")}
-        return ColumnChoice(
-            {role: name for role, name in roles.items() if name is not None},
-            None if self.features is None else split_list(self.features),
-            split_list(self.ignore),
-            split_list(self.categorical),
-            next(((task, f"from {option}") for task, option in by_task.items()), None),
-            self.log_target,
-        )
+        roles = {role: name for role in _ROLES if (name := getattr(self, role)) is not None}
+        features = None if self.features is None else split_list(self.features)
+        ignore, categorical = split_list(self.ignore), split_list(self.categorical)
+        task = next(((task, f"from {option}") for task, option in by_task.items()), None)
+        return ColumnChoice(roles, features, ignore, categorical, task, self.log_target)
 
 
 def fit(
     data: DataPath,
-    output: Annotated[str, output_option("Where to save the model.", "MODEL")],
+    output: Annotated[str, to_file("Where to save the model.", "MODEL")],
     columns: ColumnOptions,
     forest: ForestOptions,
     reading: Reading,
@@ -117,10 +114,8 @@ def fit(
 
 
 def _refuse_on_cluster(forest: ForestOptions, columns: ColumnOptions, holdout: float | None) -> None:
-    given: dict[str, Any] = {
-        "--forest auto": forest.forest == "auto" or None,
-        "--time-limit": forest.time_limit,
-    }
+    auto = forest.forest == "auto" or None
+    given: dict[str, object] = {"--forest auto": auto, "--time-limit": forest.time_limit}
     given |= {"--holdout": holdout, "--group": columns.group, "--time": columns.time}
     for name, value in given.items():
         if value is not None:

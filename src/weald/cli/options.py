@@ -19,26 +19,24 @@ def option(panel: str, metavar: str | None, text: str, *names: str, **more: Any)
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more)
 
 
-def output_option(text: str, metavar: str = "FILE") -> Any:
+def to_file(text: str, metavar: str = "FILE") -> Any:
     return typer.Option("--output", "-o", metavar=metavar, help=text)
 
 
-def name_option(text: str) -> Any:
-    return typer.Option(metavar="NAME", help=text)
+def by_name(text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar="NAME", help=text)
 
 
 _MODEL_HELP = "A file saved by `weald fit` or from Python."
 _DATA_HELP = "CSV, TSV, Parquet, Arrow or xlsx. - is standard input."
+_SCHEDULER_HELP = "A Dask scheduler, or local. DATA may then be a folder or a quoted glob."
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 DataPath = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every usable core.")]
-Weight = Annotated[str | None, name_option("How much each row counts. Default: as at fit.")]
+Weight = Annotated[str | None, by_name("How much each row counts. Default: as at fit.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Make unseen levels and newly empty columns errors.")]
-Scheduler = Annotated[
-    str | None,
-    option("Cluster", "ADDRESS", "A Dask scheduler, or local. DATA may then be a folder or a quoted glob."),
-]
+Scheduler = Annotated[str | None, option("Cluster", "ADDRESS", _SCHEDULER_HELP)]
 
 
 @dataclass(frozen=True)

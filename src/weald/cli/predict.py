@@ -12,16 +12,7 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import is_watched
-from weald.cli.options import (
-    DataPath,
-    ModelPath,
-    Reading,
-    Scheduler,
-    Strict,
-    Threads,
-    name_option,
-    output_option,
-)
+from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads, by_name, to_file
 from weald.loading.model_batches import FileSurprises, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
@@ -103,9 +94,8 @@ class _Predictor:
         for batch in model_batches(model, path, self.options, self.strict, extra, optional, surprises):
             if not batch.table.width:
                 surprises.absent_id = id_name
-            yield _joined(
-                [*batch.table.iter_columns(), *self.answers.columns(model, batch.features, threads)]
-            )
+            answers = self.answers.columns(model, batch.features, threads)
+            yield _joined([*batch.table.iter_columns(), *answers])
 
 
 def predict(
@@ -113,8 +103,8 @@ def predict(
     data: DataPath,
     answers: Answers,
     reading: Reading,
-    output: Annotated[str, output_option("CSV, TSV or Parquet. - is standard output.")] = "-",
-    id: Annotated[str | None, name_option("A column to copy out. Default: the one given at fit.")] = None,
+    output: Annotated[str, to_file("CSV, TSV or Parquet. - is standard output.")] = "-",
+    id: Annotated[str | None, by_name("A column to copy out. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
@@ -149,5 +139,7 @@ def predict(
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:
     name, count = Counter(column.name for column in columns).most_common(1)[0]
     if count > 1:
-        raise ValueError(f"Two output columns would be named {name!r}. Rename the id column or the class.")
+        raise ValueError(
+            f"Two columns of the output would be named {name!r}. Rename the id column or the class."
+        )
     return pl.DataFrame(columns)

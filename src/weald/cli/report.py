@@ -4,22 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import polars as pl
+import typer
 
 from weald.atomic import check_output
 from weald.cli.console import notify
-from weald.cli.options import (
-    DataPath,
-    ModelPath,
-    Reading,
-    Strict,
-    Threads,
-    Weight,
-    name_option,
-    output_option,
-    split_list,
-)
+from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name, split_list
 from weald.evaluation.dataset import concatenate
-from weald.loading.labelled_file import LabelledFile
+from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
 from weald.wording import counted, listed
 
@@ -28,10 +19,12 @@ def report(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    output: Annotated[str, output_option("The page to write. - is standard output.")],
-    target: Annotated[list[str] | None, name_option("The column of true values. Default: as at fit.")] = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The page to write. - is standard output.")
+    ],
+    target: Annotated[list[str] | None, by_name("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
-    id: Annotated[str | None, name_option("Names the worst rows. Default: the one given at fit.")] = None,
+    id: Annotated[str | None, by_name("Names the worst rows. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
 ) -> None:

@@ -81,14 +81,10 @@ def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tup
     task, n_rows = reader.task_type.union(tasks), sum(lengths)
     truth = np.concatenate(list(map(task.recode, tasks, examples)))
     read_weights(np.concatenate(totals), len(truth))  # One chunk may have no weight, but not all.
-    survey = TableSurvey(
-        reader.blank_model(schema, task, truth),
-        np.cumsum([0, *(len(own) for _, own in answers)]),
-        np.array(lengths),
-        np.array(digests),
-        sum(n_cells) / n_rows,
-        sum(cell_bytes) / n_rows + 8 * (len(task.names) + 1),
-    )
+    blank = reader.blank_model(schema, task, truth)
+    firsts = np.cumsum([0, *(len(own) for _, own in answers)])
+    row_cells, row_bytes = sum(n_cells) / n_rows, sum(cell_bytes) / n_rows + 8 * (len(task.names) + 1)
+    survey = TableSurvey(blank, firsts, np.array(lengths), np.array(digests), row_cells, row_bytes)
     places = np.repeat(np.arange(len(chunks)), list(map(len, totals)))
     return survey, Examples(truth, np.concatenate(totals), places)
 

@@ -16,12 +16,7 @@ from weald.dask.partitions import Chunk, Partitions, naming
 from weald.dask.scheduling import ClusterWork, until_cancelled
 from weald.limits import MAX_CLASSES
 from weald.loading.model_batches import FileSurprises, notify
-from weald.loading.target_cells import (
-    numbers_in,
-    plain_target,
-    task_of_counts,
-    weights_in,
-)
+from weald.loading.target_cells import numbers_in, plain_target, task_of_counts, weights_in
 from weald.loading.training_file import ColumnChoice, TrainingSource, file_record, read_columns
 from weald.model.model import Model
 from weald.tables.cells import TRUTH_VALUES

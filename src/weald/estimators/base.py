@@ -46,11 +46,8 @@ class Estimator(BaseEstimator):
     def _checked_options(self: Any) -> dict[str, Any]:
         """Checks the parameters, and gives the fields that every recipe has."""
         check_parameters(self)
-        running = {"n_jobs": self.n_jobs, "verbose": bool(self.verbose)}
-        return running | {
-            "seed": root_seed(self.random_state),
-            "class_weight": vars(self).get("class_weight"),
-        }
+        seed, weight = root_seed(self.random_state), getattr(self, "class_weight", None)
+        return {"seed": seed, "class_weight": weight, "n_jobs": self.n_jobs, "verbose": bool(self.verbose)}
 
     def adopt(self, fit: Fit) -> Self:
         """Become the fitted estimator. Nothing is changed before this, so a failed fit loses no model."""
@@ -232,7 +229,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. For several outputs, a list of such arrays."""
-        return _one_or_all(self._model.task.estimates(self._scores(X)))
+        return _one_or_all(self._model.estimates(self._model.schema.encode(X), self.n_jobs))
 
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)

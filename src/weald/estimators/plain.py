@@ -72,15 +72,16 @@ class PlainForest(Estimator):
     def recipe(self) -> BaggingRecipe:
         options = self._checked_options()
         earlier = vars(self).get("model_") if self.warm_start else None
+        reader = DataReader(
+            self.task_type,
+            self.categorical_features,
+            counts=self.criterion == "poisson",
+            fits_one_target=type(self).__name__ if self._fits_one_target else None,
+            schema=earlier.schema if earlier else None,
+        )
         return BaggingRecipe(
             **options,
-            reader=DataReader(
-                self.task_type,
-                self.categorical_features,
-                counts=self.criterion == "poisson",
-                fits_one_target=type(self).__name__ if self._fits_one_target else None,
-                schema=earlier.schema if earlier else None,
-            ),
+            reader=reader,
             n_trees=self.n_estimators,
             settings_for=self._settings,
             sampling_for=self._sampling,

@@ -5,9 +5,8 @@ from typing import Any
 
 from weald.atomic import FilePath
 from weald.estimators.auto import AutoForestClassifier, AutoForestRegressor
-from weald.estimators.forests import COUNTERPARTS
+from weald.estimators.forests import COUNTERPARTS, QuantileForestRegressor
 from weald.estimators.parameters import check_parameters, parameter_from_json
-from weald.estimators.quantile import QuantileForestRegressor
 from weald.estimators.subspace import SubspaceForestRegressor
 from weald.model.file import load_model, refusal
 from weald.validation import Entry

@@ -82,11 +82,8 @@ def _sets(probabilities: np.ndarray, truth: np.ndarray, sample: Dataset) -> Sets
 def _intervals(
     model: Model, scores: np.ndarray, truth: np.ndarray, sample: Dataset, n_jobs: int | None
 ) -> Intervals:
-    level_counts, weights, groups = (
-        np.append(model.schema.level_counts, 0),
-        sample.relative_weights,
-        sample.groups,
-    )
+    level_counts = np.append(model.schema.level_counts, 0)
+    weights, groups = sample.relative_weights, sample.groups
     with np.errstate(over="ignore"):  # Targets near the largest double.
         errors = np.nan_to_num(np.abs(truth - scores))
         edges, is_sure = _binning(scores, truth, errors)
@@ -156,10 +153,8 @@ def _learn_scale(
     sampling = Sampling(n_rows, math.ceil(n_units * min(0.5, _SCALE_DRAWS / n_rows)), groups=units)
     tried = min(-(-n_features // 2), max(32, math.isqrt(n_features)))
     settings, threads = Settings(max_features=tried, min_leaf=_SCALE_LEAF), thread_count(n_jobs)
-    table, targets = (
-        rank_table(features, level_counts, threads),
-        Targets(sizes[None], weights=sample.relative_weights),
-    )
+    table = rank_table(features, level_counts, threads)
+    targets = Targets(sizes[None], weights=sample.relative_weights)
     trees = grow_trees(table, targets, settings, sampling, tree_seeds(0, _SCALE_TREES), threads)
     scale = Forest(trees, level_counts, settings.criterion)
     return scale, np.nan_to_num(scale.predict_out_of_bag(features, sampling, n_jobs)[:, 0], nan=sizes.mean())

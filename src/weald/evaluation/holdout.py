@@ -64,9 +64,8 @@ def holdout_rows(task: Task, data: Dataset, share: float, seed: int) -> np.ndarr
         held = np.isin(data.groups, some(random.permutation(data.groups.max() + 1)))
     else:
         strata, order = task.strata(data.truth), random.permutation(data.n_rows)
-        by_stratum = np.split(
-            order[np.argsort(strata[order], kind="stable")], np.bincount(strata).cumsum()[:-1]
-        )
+        ends = np.bincount(strata).cumsum()[:-1]
+        by_stratum = np.split(order[np.argsort(strata[order], kind="stable")], ends)
         held = np.isin(np.arange(data.n_rows), np.concatenate(list(map(some, by_stratum))))
     if not held.any():
         raise ValueError(

@@ -61,9 +61,8 @@ def _impurity_shares(model: Model) -> dict[str, float]:
 
 
 def error_summary(error: Assessment, task: Task, target: int = 0) -> dict[str, Any]:
-    return asdict(error) | {
-        "rare_class": None if error.rare_class is None else task.label(target, error.rare_class)
-    }
+    rare = None if error.rare_class is None else task.label(target, error.rare_class)
+    return asdict(error) | {"rare_class": rare}
 
 
 def summary_lines(model: Model) -> Iterator[str]:
@@ -102,20 +101,12 @@ def _doubts(summary: Summary) -> Iterator[str]:
 def error_lines(error: dict[str, Any], task: Task) -> list[str]:
     if not error["model"]:
         return [f"Error, {error['method']}: no row could be scored. Use more rows or more trees."]
-    header = ("", "Model", task.baseline_title)
-    rows = [
-        (
-            METRIC_TITLES[name],
-            metric_in_words(name, value),
-            metric_in_words(name, error["baseline"].get(name)),
-        )
-        for name, value in error["model"].items()
-        if name != "threshold"
-    ]
-    lines = [
-        f"Error, {error['method']}, on {counted(error['rows'], 'row')}",
-        *aligned([header, *rows], "<>>"),
-    ]
+    own, guessed = error["model"], error["baseline"]
+    rows = [("", "Model", task.baseline_title)]
+    for name in (name for name in own if name != "threshold"):
+        figures = metric_in_words(name, own[name]), metric_in_words(name, guessed.get(name))
+        rows.append((METRIC_TITLES[name], *figures))
+    lines = [f"Error, {error['method']}, on {counted(error['rows'], 'row')}", *aligned(rows, "<>>")]
     if "threshold" in error["model"]:
         lines.append(
             f"  PR-AUC and F1 are for the rare class, {error['rare_class']}. "

@@ -1,16 +1,20 @@
-"""A file's rows as a fitted model needs them, a batch at a time."""
+"""A file's rows as a fitted model needs them, a batch at a time, with or without the true values."""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from weald.evaluation.dataset import Dataset
+from weald.loading.target_cells import numbers_in, plain_target, weights_in
 from weald.model.model import Model
-from weald.tables.features import Features
+from weald.tables.features import Features, take_rows
 from weald.tables.files import ReadOptions, read_batches
+from weald.tasks.classification import Classification, label_indices
 from weald.wording import counted, listed
 
 notify = logging.getLogger("weald").info
@@ -98,3 +102,80 @@ def model_batches(
         own.report(path, strict)
     else:
         surprises.add(own)
+
+
+@dataclass
+class LabelledFile:
+    """A `weight` or `id` that is named here must be in the file. Those named at fit need not be."""
+
+    model: Model
+    path: str
+    options: ReadOptions
+    strict: bool
+    targets: dict[int, str]  # The columns for some of the model's targets. The others' truth is left at 0.
+    weight: str | None = None
+    id: str | None = None
+    # Filled in as the file is read.
+    n_rows: int = 0
+    n_without_target: int = 0
+    ids: list[pl.Series] = field(default_factory=list)  # Of the rows that have a target, or their numbers.
+
+    def batches(self, with_ids: bool = False) -> Iterator[Dataset]:
+        """The rows that have every target."""
+        record, task, unknown = self.model.record, self.model.task, Counter[Any]()
+        weight = record.weight if self.weight is None else self.weight
+        id_name = (record.id if self.id is None else self.id) if with_ids else None
+        extra = {name: kind for name, kind in [(id_name, "text"), (weight, "number")] if name is not None}
+        extra |= {name: self._cell_kind(target) for target, name in self.targets.items()}
+        optional = extra.keys() - {self.id, self.weight, *self.targets.values()}
+        batches = model_batches(self.model, self.path, self.options, self.strict, extra, optional)
+        for table, features, first_row in batches:
+            cells = {target: plain_target(table[name]) for target, name in self.targets.items()}
+            used = pl.Series(np.all([column.is_not_null().to_numpy() for column in cells.values()], axis=0))
+            rows = used.arg_true().to_numpy()
+            self.n_rows += len(rows)
+            self.n_without_target += len(used) - len(rows)
+            if not len(rows):
+                continue
+            truth = {at: self._truth(at, column, used, first_row, unknown) for at, column in cells.items()}
+            blank = np.zeros_like(next(iter(truth.values())))
+            if with_ids:
+                numbers = pl.Series("Row", rows + first_row + 1)
+                self.ids.append(table[id_name][rows] if id_name and id_name in table else numbers)
+            weights = None
+            if weight is not None and weight in table:
+                weights = weights_in(table[weight], used, first_row)
+            elif weight is not None:
+                notify(f"There is no weight column {weight!r}, so all rows count alike.")
+            columns = [truth.get(target, blank) for target in range(len(task.names))]
+            yield Dataset(take_rows(features, rows), np.column_stack(columns), weights)
+        if not self.n_rows:
+            names = listed(list(map(repr, self.targets.values())))
+            raise ValueError(f"{self.path} has no row with a value for {names}.")
+        if unknown:
+            count = counted(unknown.total(), "row")
+            notify(f"Labels not seen at fit count as wrong, in {count}: {listed(list(unknown))}.")
+        for remark in self.remarks:
+            notify(remark)
+
+    @property
+    def remarks(self) -> list[str]:
+        count = self.n_without_target
+        return [f"{counted(count, 'row')} with no target left out."] if count else []
+
+    def _cell_kind(self, target: int) -> str:
+        task = self.model.task
+        kind = task.classes[target].dtype.kind if isinstance(task, Classification) else "f"
+        return "boolean" if kind == "b" else "number" if kind in "iuf" else "category"
+
+    def _truth(
+        self, target: int, cells: pl.Series, used: pl.Series, first_row: int, unknown: Counter
+    ) -> np.ndarray:
+        if not isinstance(task := self.model.task, Classification):
+            return numbers_in(cells, used, False, first_row).to_numpy()
+        labels, classes = cells.filter(used), task.classes[target]
+        distinct = labels.unique()
+        places = label_indices(distinct, classes)
+        indices = labels.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()
+        unknown.update(labels.filter(indices == len(classes)))
+        return indices

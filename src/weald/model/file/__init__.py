@@ -3,8 +3,7 @@
 import os
 
 from weald.atomic import FilePath, replacing
-from weald.model.file.archive import ArchiveReader, ArchiveWriter
-from weald.model.file.array_packing import ArchiveEntry
+from weald.model.file.archive import ArchiveEntry, ArchiveReader, ArchiveWriter
 from weald.model.file.manifest import describe_model
 from weald.model.file.migration import read_any_format
 from weald.model.model import Model

@@ -16,8 +16,7 @@ from weald.forest.settings import Sampling
 from weald.forest.tree import level_offsets
 from weald.kernels.layouts.nodes import is_leaf
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES, MAX_ROWS
-from weald.model.file.archive import ArchiveWriter
-from weald.model.file.array_packing import ArchiveEntry, pack_array
+from weald.model.file.archive import ArchiveEntry, ArchiveWriter, pack_array
 from weald.model.file.tree_packing import pack_forest, read_forest
 from weald.model.fingerprint import Fingerprint
 from weald.model.linear import LinearFolds, LinearTerm

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from weald.kernels.layouts.nodes import is_leaf
-from weald.model.file.array_packing import ArchiveEntry
+from weald.model.file.archive import ArchiveEntry
 from weald.model.file.manifest import read_model
 from weald.model.model import Model
 from weald.model.terms import BoostedTerm

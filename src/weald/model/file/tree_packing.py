@@ -10,8 +10,7 @@ from weald.forest.forest import Forest
 from weald.forest.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from weald.forest.tree import Tree, level_offsets
 from weald.kernels.layouts.nodes import TreeNode, feature_of, is_leaf, is_split, split_test
-from weald.model.file.archive import ArchiveWriter
-from weald.model.file.array_packing import ArchiveEntry, pack_array
+from weald.model.file.archive import ArchiveEntry, ArchiveWriter, pack_array
 
 _BATCH_BYTES = 2**22
 _TREE_BYTES = 1024  # A tree's Python objects.

@@ -55,14 +55,11 @@ class AutoRecipe(Recipe):
         if latest is not None:
             held_out = HeldOut("latest rows", np.flatnonzero(latest), scores)
         terms = [outcome.final[part].term.times(share * unit) for part, share in outcome.weights.items()]
-        model = Model(
-            blank.schema,
-            task,
-            tuple(term for term in terms if not isinstance(term, LinearTerm)),
-            next((term for term in terms if isinstance(term, LinearTerm)), None),
-            centre + unit * outcome.intercept,
-            fingerprint=Fingerprint.of(data.features),
-        ).with_record(search=_summary(outcome, held_out, rows, task, unit))
+        forests = tuple(term for term in terms if not isinstance(term, LinearTerm))
+        linear = next((term for term in terms if isinstance(term, LinearTerm)), None)
+        intercept, fingerprint = centre + unit * outcome.intercept, Fingerprint.of(data.features)
+        model = Model(blank.schema, task, forests, linear, intercept, fingerprint=fingerprint)
+        model = model.with_record(search=_summary(outcome, held_out, rows, task, unit))
         return self.calibrated(model, data, held_out)
 
 

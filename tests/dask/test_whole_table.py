@@ -17,11 +17,11 @@ FEATURES = ["size", "age", "town", "sold", "garden"]
 
 @pytest.fixture
 def assert_same(tmp_path):
-    def check(spread, local):
-        spread.save(tmp_path / "spread")
+    def check(remote, local):
+        remote.save(tmp_path / "remote")
         local.save(tmp_path / "local")
-        assert (tmp_path / "spread").read_bytes() == (tmp_path / "local").read_bytes()
-        assert vars(spread).keys() == vars(local).keys()
+        assert (tmp_path / "remote").read_bytes() == (tmp_path / "local").read_bytes()
+        assert vars(remote).keys() == vars(local).keys()
 
     return check
 
@@ -37,7 +37,7 @@ def assert_same(tmp_path):
         (weald.QuantileForestRegressor(7), "price"),
     ],
 )
-def test_the_spread_forest_is_the_local_one(client, make_table, assert_same, estimator, target):
+def test_the_clusters_forest_is_the_local_one(client, make_table, assert_same, estimator, target):
     table = make_table(9000).sort_values(["town", "sold"], ignore_index=True)
     table["weight"] = np.where(table.index < 3000, 0, 1 + table.index % 3)  # None in the first partition.
     estimator = clone(estimator).set_params(random_state=3)
