@@ -213,3 +213,24 @@ def test_rows_without_a_target_are_left_out_and_counted(run, sales):
 def test_a_mistake_gets_one_message_and_no_model(refused, sales, tmp_path, line, message):
     assert message in refused(line)
     assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize("options", ["--target high", "--target grade", "--target y --log-target --trees 10"])
+def test_a_holdout_error_is_that_of_a_fit_that_never_saw_the_rows(run, options):
+    """Only the latest rows have some of the towns, one of the grades, and a target of 0."""
+    day, x = np.arange(300), np.random.default_rng(0).normal(size=300)
+    noisy = x + np.random.default_rng(1).normal(size=300) / 2
+    table = pl.DataFrame({"day": day, "x": x, "town": [f"t{number // 12}" for number in day]}).with_columns(
+        high=noisy > 0,
+        grade=np.where(day > 290, "a", np.where(noisy > 0, "b", "c")),
+        y=np.where(day == 299, 0.0, np.exp(noisy)),
+    )
+    for name, rows in {"all": table, "earlier": table[:240], "later": table[240:]}.items():
+        rows.write_csv(f"{name}.csv")
+    options += " --features x,town --time day"
+    found = run(f"fit all.csv {options} --holdout 0.2 -o whole --json").json["errors"][0]
+    run(f"fit earlier.csv {options} -o part")
+    expected = run("evaluate part later.csv --json").json["errors"][0]
+    assert (found["method"], found["rows"]) == ("holdout", 60)
+    for name in expected["model"].keys() & {"accuracy", "log_loss", "rmse"}:
+        assert found["model"][name] == pytest.approx(expected["model"][name])

@@ -100,8 +100,7 @@ def fit(
             source, rows = read_training(data, choice, reading.options)
             estimator, record = new_estimator(forest, source), source.record
             recipe = estimator.recipe().for_summary(choice.log_target)
-            blank, dataset = recipe.reader.read(*rows)
-            estimator.adopt(fit_and_review(recipe, blank, dataset, holdout))
+            estimator.adopt(fit_and_review(recipe, rows, holdout))
     row_ids = [name for name in estimator.model_.record.row_ids if name != record.get("time")]
     record |= {"row_ids": row_ids, "forest": forest.kind, "forest_reason": forest.reason}
     model = estimator.model_ = estimator.model_.with_record(**record)

@@ -69,6 +69,14 @@ class Classification(Task):
             columns.append(places[indices])
         return np.column_stack(columns)
 
+    def rescore(self, other: Self, scores: np.ndarray) -> np.ndarray:
+        if other.n_classes == self.n_classes:
+            return scores
+        shares = np.zeros((len(scores), self.n_classes[0]))
+        shares[:, label_indices(other.outputs, self.classes[0])] = other.estimates_by_output(scores)
+        with np.errstate(divide="ignore"):  # A class that the fit never saw has no chance.
+            return self.link.inverse(shares[:, -self.width :])
+
     def targets(self, truth: np.ndarray, weights: np.ndarray | None = None) -> Targets:
         return Targets(truth.T, self.n_classes, weights)
 

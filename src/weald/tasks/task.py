@@ -72,6 +72,10 @@ class Task(ABC):
         """Another task's truth in this one's coding."""
         return truth
 
+    def rescore(self, other: Self, scores: np.ndarray) -> np.ndarray:
+        """Scores of one target, from a fit on some of this task's rows, as this task would give them."""
+        return scores if other.link == self.link else self.link.inverse(other.link(scores))
+
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """The truth of new rows."""
         other, truth = self.learn(y, n_rows)
