@@ -25,7 +25,7 @@ from distributed import Client
 import weald
 import weald.dask
 from benchmarks.timing import peak_memory, reset_peak_memory, timed
-from weald.dask.local import local_cluster
+from weald.dask.scheduling import local_cluster
 
 FEATURES = [f"x{index}" for index in range(20)]
 FILE_ROWS = 100_000

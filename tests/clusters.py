@@ -7,7 +7,7 @@ from unittest.mock import patch
 import dask
 from distributed import Client
 
-from weald.dask.local import local_cluster
+from weald.dask.scheduling import local_cluster
 
 _PATIENT = {  # A busy machine must not pass for a dead worker.
     "distributed.scheduler.worker-ttl": None,

@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that the command line does not wait for scikit-learn.
-_HOMES = "forests", "auto", "subspace", "conversion", "merging", "saving"
+_HOMES = "forests", "auto", "subspace", "saving", "merging", "conversion"
 
 
 def __getattr__(name: str) -> Any:

@@ -79,10 +79,10 @@ def fit(
         if scheduler is not None:
             _refuse_on_cluster(forest, columns, holdout)
             forest = replace(forest, forest=forest.forest or "random")
-            from weald.dask import fitting, folders, local  # An optional extra.
+            from weald.dask import fitting, folders, scheduling  # An optional extra.
 
             check_output(output, files := folders.list_files(data))
-            with local.connected(scheduler, forest.threads, is_watched()) as work:
+            with scheduling.connected(scheduler, forest.threads, is_watched()) as work:
                 source, partitions = folders.read_folder(work, files, choice, reading.options)
                 estimator = new_estimator(forest, source)
                 recipe = estimator.recipe().for_summary(choice.log_target)

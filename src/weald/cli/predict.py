@@ -118,10 +118,10 @@ def predict(
         if scheduler is None:
             tables = predictor(model, data, threads, surprises)
         else:
-            from weald.dask import folders, local  # An optional extra.
+            from weald.dask import folders, scheduling  # An optional extra.
 
             check_output(output, files := folders.list_files(data))
-            work = stack.enter_context(local.connected(scheduler, threads, show_progress=False))
+            work = stack.enter_context(scheduling.connected(scheduler, threads, show_progress=False))
             id_name = model.record.id if id is None else id
             tables = folders.predict_files(work, model, files, predictor, id_name, surprises)
         advance = stack.enter_context(progress_bar("Predicting rows", None, is_watched(output)))

@@ -1,21 +1,27 @@
-"""Running tasks on a cluster so that none outlives its caller."""
+"""Reaching a cluster, or starting one, and running tasks on it so that none outlives its caller."""
 
+import logging
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import dask
 import numpy as np
 from dask.task_spec import DataNode
-from distributed import Client, Future, Reschedule, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, LocalCluster, Reschedule, as_completed, get_worker
+from distributed.deploy.utils import nprocesses_nthreads
 
 from weald.forest.growth import Progress
+from weald.forest.threads import thread_count
 from weald.progress import progress_bar
 
 _WATCH_SECONDS = 0.05
+# These wake every process 150 times a second, to feed a dashboard that is not there.
+_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+_PATIENT = {"distributed.deploy.lost-worker-timeout": "1h"}  # Restarts are slow.
 
 
 def new_name(label: str) -> str:
@@ -115,3 +121,36 @@ def until_cancelled(items: Iterator[Any]) -> Iterator[Any]:
             if stop[0]:
                 raise InterruptedError
             yield item
+
+
+def local_cluster(n_workers: int, threads_each: int, **options: Any) -> LocalCluster:
+    """Worker processes that listen on loopback alone, with no dashboard."""
+    with dask.config.set(_UNWATCHED):
+        return LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=threads_each,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Its health check would claim port 8787.
+            env={"POLARS_MAX_THREADS": str(threads_each)},
+            silence_logs=logging.CRITICAL,
+            **options,
+        )
+
+
+@contextmanager
+def connected(scheduler: str, threads: int | None, show_progress: bool) -> Iterator[ClusterWork]:
+    try:
+        with ExitStack() as stack:
+            cluster: Any = scheduler
+            if scheduler == "local":
+                stack.enter_context(dask.config.set(_PATIENT))
+                # Workers run whatever they are sent, so keys shut out the machine's other users.
+                shape = nprocesses_nthreads(thread_count(threads))
+                cluster = stack.enter_context(local_cluster(*shape, security=True))
+            yield stack.enter_context(ClusterWork(stack.enter_context(Client(cluster)), show_progress))
+    except KilledWorker:
+        raise ValueError(
+            "Workers died again and again, most likely for lack of memory. Give them more, or use smaller "
+            "files, a lower --max-rows-per-tree or fewer --trees."
+        ) from None

@@ -38,9 +38,8 @@ def fit_and_review(recipe: Recipe, columns: Sequence[Any], holdout: float | None
             latest = _scored_by_others(recipe, task, columns, later, "latest rows")
             errors = [*errors, assess(task, latest, data.truth, data.weights)]
         except ValueError as problem:
-            logging.getLogger("weald").info(
-                f"The error on the latest rows of {name!r} could not be measured. {problem}"
-            )
+            message = f"The error on the latest rows of {name!r} could not be measured. {problem}"
+            logging.getLogger("weald").info(message)
     return fit._replace(model=model.with_record(errors=errors))
 
 
