@@ -2,13 +2,11 @@
 
 from typing import Annotated
 
-import typer
-
 from weald.cli.console import notify, show, show_json
-from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight
+from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name
 from weald.evaluation import new_rows
 from weald.insight.summary import error_lines, error_summary
-from weald.loading.labelled_file import LabelledFile
+from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
 from weald.tables.names import match_names
 from weald.wording import listed
@@ -18,9 +16,7 @@ def evaluate(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of true values. Default: as at fit.")
-    ] = None,
+    target: Annotated[str | None, by_name("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
     strict: Strict = False,
     threads: Threads = None,

@@ -8,9 +8,9 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import notify
-from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads, Weight, split_list
+from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name, split_list
 from weald.evaluation.dataset import concatenate
-from weald.loading.labelled_file import LabelledFile
+from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
 from weald.wording import counted, listed
 
@@ -22,13 +22,9 @@ def report(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="The page to write. - is standard output.")
     ],
-    target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="The column of true values. Default: as at fit.")
-    ] = None,
+    target: Annotated[list[str] | None, by_name("The column of true values. Default: as at fit.")] = None,
     weight: Weight = None,
-    id: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Names the worst rows. Default: the one given at fit.")
-    ] = None,
+    id: Annotated[str | None, by_name("Names the worst rows. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
 ) -> None:
@@ -46,11 +42,7 @@ def report(
     file = LabelledFile(model, data, reading.options, strict, dict(enumerate(chosen or names)), weight, id)
     rows, ids = concatenate(list(file.batches(with_ids=True))), pl.concat(file.ids)
     source = None if data == "-" else Path(data).name
-    made = make_report(
-        model,
-        rows,
-        ReportContext(source, (ids.name, ids.to_numpy()), model.record.errors, file.remarks),
-        threads,
-    )
+    context = ReportContext(source, (ids.name, ids.to_numpy()), model.record.errors, file.remarks)
+    made = make_report(model, rows, context, threads)
     made.save(output)
     notify(f"Wrote {output}, on {counted(rows.n_rows, 'row')} ({made.method}).")

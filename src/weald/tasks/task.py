@@ -72,6 +72,10 @@ class Task(ABC):
         """Another task's truth in this one's coding."""
         return truth
 
+    def rescore(self, other: Self, scores: np.ndarray) -> np.ndarray:
+        """Scores of one target, from a fit on some of this task's rows, as this task would give them."""
+        return scores if other.link == self.link else self.link.inverse(other.link(scores))
+
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """The truth of new rows."""
         other, truth = self.learn(y, n_rows)
@@ -110,6 +114,11 @@ class Task(ABC):
     @property
     @abstractmethod
     def width(self) -> int: ...
+
+    @property
+    def pure_leaves_per_row(self) -> float | None:
+        """In a full tree on pure noise, if its leaves share a few stored values. Otherwise None."""
+        return None
 
     @abstractmethod
     def predict(self, scores: np.ndarray) -> np.ndarray:
@@ -152,6 +161,11 @@ class Task(ABC):
     def label(self, target: int, value: Any) -> Any:
         """A value of the truth as the user gave it."""
         return value
+
+    @property
+    def bound_names(self) -> list[str]:
+        """Of the columns that hold intervals."""
+        return [f"{name}_{end}" for name in self.names for end in ("lower", "upper")]
 
     def output_index(self, output: Any) -> int:
         """An output may also be given as text, as on a command line."""
