@@ -1,7 +1,7 @@
 """Names, numbers, lists and tables as plain text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 # What a terminal would obey: control characters, and those that reorder a line.
@@ -27,6 +27,11 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[Any], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
+
+
+def far_in_words(n_rows: int, by_column: Mapping[str, int]) -> str:
+    places = listed([f"{name} ({count:,})" for name, count in by_column.items()])
+    return f"Values far outside the training range, in {counted(n_rows, 'row')}: {places}. Check their units."
 
 
 def number_in_words(number: float, digits: int = 5) -> str:

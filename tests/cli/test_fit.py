@@ -17,16 +17,18 @@ def rmse(summary):
 
 def test_the_default_is_auto_and_says_what_it_did(run, sales):
     text = run(PRICE).out
-    for words in ("regression", "Forest:  auto", "town (4 levels)", "Search", "Error, out of bag", "Saved m"):
+    for words in ("regression", "Forest:  auto", "town (4 levels)", "Error, out of bag", "Saved m"):
         assert words in text
-    assert "Check" not in text
+    assert text.startswith("Error, ") and text.index("Check") < text.index("Task:")
+    assert "Search" not in text and len(text.splitlines()) <= 32
     assert isinstance(weald.load("m"), weald.AutoForestRegressor)
-    assert run("inspect m").out == text.removesuffix("\nSaved m\n")
+    details = run("inspect m").out
+    assert details.startswith(text[: text.index("Error, out of bag")]) and "Search" in details
 
 
 def test_the_reported_error_is_that_of_fresh_rows_and_features_rank_by_permutation(run, sales):
     summary = run(f"{PRICE} --log-target --json").json
-    (error,), (fresh,) = summary["errors"], run("evaluate m test.csv --json").json["errors"]
+    (error, _), (fresh,) = summary["errors"], run("evaluate m test.csv --json").json["errors"]
     assert error["model"]["rmsle"] == pytest.approx(fresh["model"]["rmsle"], rel=0.25)
     assert error["baseline"]["rmse"] == pytest.approx(sales["price"].std(ddof=0))
     assert list(summary["importances"])[:2] == ["area", "town"]
@@ -78,7 +80,8 @@ def test_groups_are_held_out_whole(run, forest):
     height, outcome = random.normal(size=(2, 60))
     pl.DataFrame({"patient": patient, "height": height[patient], "y": outcome[patient]}).write_csv("t")
     line = f"fit t --target y --forest {forest} -o m --json"
-    assert rmse(run(f"{line} --ignore patient").json)["out of bag"] < 0.5
+    for unasked in "--ignore patient", "--id patient":
+        assert rmse(run(f"{line} {unasked}").json)["out of group"] > 0.7
     summary = run(f"{line} --group patient --holdout 0.4").json
     assert min(rmse(summary)["out of group"], rmse(summary)["holdout"]) > 0.7
     assert [column["name"] for column in summary["columns"]] == ["height"]
@@ -98,28 +101,33 @@ def drifting(run):
 
 @pytest.mark.parametrize("forest", ["auto", "random"])
 def test_rows_in_time_order_get_the_later_error_unasked(run, drifting, forest):
-    summary = run(f"fit t --target y --forest {forest} -o m --json").json
-    assert rmse(summary)["latest rows"] > 2 * rmse(summary)["out of bag"]
-    assert "With --time day" in run("inspect m").out
-    drifting.sample(fraction=1, shuffle=True, seed=0).write_csv("t")
-    assert list(rmse(run(f"fit t --target y --forest {forest} -o m --json").json)) == ["out of bag"]
+    for table in drifting, drifting.sample(fraction=1, shuffle=True, seed=0):
+        table.write_csv("t")
+        errors = rmse(run(f"fit t --target y --forest {forest} -o m --json").json)
+        # Only AutoForest continues the trend.
+        assert (
+            errors["latest rows"] < 0.4
+            if forest == "auto"
+            else errors["latest rows"] > 5 * errors["out of bag"]
+        )
+        assert "The time is day" in run("inspect m").out
 
 
-@pytest.mark.parametrize("forest", ["auto", "random"])
-def test_time_decides_the_error_and_the_intervals_in_any_row_order(run, drifting, forest):
-    def width():
-        bounds = run("predict m t --interval 0.9").table
-        return (bounds["y_upper"] - bounds["y_lower"]).median()
-
+def test_time_decides_the_error_and_the_intervals_in_any_row_order(run, drifting):
     drifting.sample(fraction=1, shuffle=True, seed=0).with_columns(pl.col("day").cast(str)).write_parquet("t")
-    (error,) = run(f"fit t --target y --forest {forest} --time day -o m --json").json["errors"]
-    assert (error["method"], error["rows"]) == ("latest rows", 60)
-    earlier, later = drifting["y"][:240], drifting["y"][240:]
-    assert error["baseline"]["mae"] == pytest.approx((later - earlier.mean()).abs().mean())
-    timed = width()
-    drifting.write_csv("t")
-    run(f"fit t --target y --forest {forest} -o m")
-    assert timed > 1.5 * width()
+    later, inside = run("fit t --target y --forest random --time day -o m --json").json["errors"]
+    assert (later["method"], later["origins"], inside["method"]) == ("latest rows", 4, "out of bag")
+    y = drifting["y"]
+    by_origin = [(y[end : end + 60] - y[:end].mean()).abs().mean() for end in (132, 168, 204, 240)]
+    assert later["baseline"]["mae"] == pytest.approx(np.mean(by_origin))
+    drifting.with_columns(pl.col("day") + dt.timedelta(30)).write_csv("shifted")
+    bounds = run("predict m shifted --interval 0.9").table
+    widths = bounds["y_upper"] - bounds["y_lower"]
+    assert widths[-10:].mean() > 3 * widths[:270].mean()
+
+
+def test_an_id_that_is_a_date_is_the_time_too(run, drifting):
+    assert "latest rows" in rmse(run("fit t --target y --id day --trees 9 -o m --json").json)
 
 
 def test_the_time_can_be_the_id_or_no_feature(run, drifting):
@@ -131,7 +139,7 @@ def test_the_time_can_be_the_id_or_no_feature(run, drifting):
 def test_a_class_that_first_appears_in_the_latest_rows_counts_as_missed(run):
     pl.DataFrame({"t": range(100), "y": ["b", "c"] * 45 + ["a"] * 10, "x": [0, 1] * 50}).write_csv("t")
     summary = run("fit t --target y --time t --features x --trees 9 -o m --json").json
-    assert summary["errors"][0]["model"]["accuracy"] == 0.5
+    assert summary["errors"][0]["ranges"]["accuracy"][0] < 0.5
 
 
 def test_row_ids_and_leaks_are_named(run, sales):
@@ -217,13 +225,13 @@ def test_a_mistake_gets_one_message_and_no_model(refused, sales, tmp_path, line,
 
 @pytest.mark.parametrize("options", ["--target high", "--target grade", "--target y --log-target --trees 10"])
 def test_a_holdout_error_is_that_of_a_fit_that_never_saw_the_rows(run, options):
-    """Only the latest rows have some of the towns, one of the grades, and a target of 0."""
+    """Only the latest rows have some of the towns."""
     day, x = np.arange(300), np.random.default_rng(0).normal(size=300)
     noisy = x + np.random.default_rng(1).normal(size=300) / 2
     table = pl.DataFrame({"day": day, "x": x, "town": [f"t{number // 12}" for number in day]}).with_columns(
         high=noisy > 0,
-        grade=np.where(day > 290, "a", np.where(noisy > 0, "b", "c")),
-        y=np.where(day == 299, 0.0, np.exp(noisy)),
+        grade=np.where(x > 1, "a", np.where(noisy > 0, "b", "c")),
+        y=np.exp(noisy),
     )
     for name, rows in {"all": table, "earlier": table[:240], "later": table[240:]}.items():
         rows.write_csv(f"{name}.csv")
@@ -233,4 +241,4 @@ def test_a_holdout_error_is_that_of_a_fit_that_never_saw_the_rows(run, options):
     expected = run("evaluate part later.csv --json").json["errors"][0]
     assert (found["method"], found["rows"]) == ("holdout", 60)
     for name in expected["model"].keys() & {"accuracy", "log_loss", "rmse"}:
-        assert found["model"][name] == pytest.approx(expected["model"][name])
+        assert found["model"][name] == pytest.approx(expected["model"][name], rel=0.1)

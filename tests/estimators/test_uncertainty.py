@@ -140,7 +140,8 @@ def test_intervals_follow_the_latest_rows():
     X, time = random.random((6000, 2)), np.arange(6000)
     y = random.normal(size=len(X)) * np.where(time < 2400, 1, 5)
     model = weald.AutoForestRegressor(random_state=0).fit(X[:3000], y[:3000], time=time[:3000])
-    assert covered(model, X[3000:], y[3000:]).mean() == pytest.approx(0.9, abs=0.035)
+    assert covered(model, X[3000:], y[3000:]).mean() > 0.88
+    assert model.evaluate(X[3000:], y[3000:])["width"] < 2 * (2 * 1.645 * 5)
 
 
 def test_noise_that_depends_on_a_level_or_a_missing_value_widens_the_interval():

@@ -3,11 +3,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from weald.evaluation.checks import check_data
-from weald.evaluation.dataset import Dataset
-from weald.tables.schema import Schema
-from weald.tasks.classification import Classification
-from weald.tasks.regression import Regression
+import weald
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -21,9 +17,8 @@ def found(target=Y, **columns):
 
 
 def check(table, target):
-    schema, features = Schema.learn(table)
-    task, truth = (Regression if target.dtype.kind == "f" else Classification).learn(target, len(target))
-    return check_data(schema, task, Dataset(features, truth))
+    kind = weald.RandomForestRegressor if target.dtype.kind == "f" else weald.RandomForestClassifier
+    return kind(30, oob_score=True, random_state=0).fit(table, target).model_.record
 
 
 def test_row_ids_are_dense_whole_numbers_or_text_that_never_repeat():
@@ -56,13 +51,21 @@ def test_a_sorted_or_constant_target_makes_no_leak_of_ties_or_names(target):
     assert found(target, same=np.ones(N), name=[f"r{row:04}" for row in range(N)]).leaks == {}
 
 
-def test_only_a_date_in_the_rows_order_shows_time():
-    shuffled, partial = RNG.permutation(DAYS), DAYS.where(np.arange(N) != 7)
-    assert found(born=shuffled, sold=DAYS).time_order == "sold"
-    assert found(sold=DAYS[::-1]).time_order == "sold"
-    assert (
-        found(born=shuffled, partial=partial, count=np.arange(N), one=DAYS[:1].repeat(N)).time_order is None
-    )
+@pytest.mark.parametrize("none", [np.nan, 0.0])
+@pytest.mark.parametrize("are_classes", [True, False])
+def test_a_column_that_is_filled_in_only_after_the_outcome_is_named(none, are_classes):
+    loss = np.maximum(Y - 1, 0)
+    fee = np.where((loss > 0) & (np.arange(N) % 10 > 0), 10 + RNG.random(N), none)
+    sometimes = np.where(np.arange(N) % 5 == 0, RNG.random(N), none)
+    assert list(found(loss > 0 if are_classes else loss, fee=fee, sometimes=sometimes).late_columns) == [
+        "fee"
+    ]
+
+
+def test_a_wide_table_has_its_leak_and_its_id_found():
+    others = {f"x{index}": RNG.random(N) for index in range(80)}
+    findings = found(**others, copy=2 * Y, number=RNG.permutation(N))
+    assert (list(findings.leaks), findings.row_ids) == (["copy"], ["number"])
 
 
 def test_a_sparse_matrix_is_checked_too():

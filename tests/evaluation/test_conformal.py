@@ -33,9 +33,9 @@ def test_a_set_ends_at_the_conformal_order_statistic(n_rows):
         rank = -(-thousandths * (n_rows + 1) // 1000)
         if rank > n_rows:
             with pytest.raises(ValueError, match="Too few rows"):
-                calibrated.sets(shares, thousandths / 1000)
+                calibrated.sets(shares, shares, thousandths / 1000)
             continue
-        n_covered = calibrated.sets(shares, thousandths / 1000)[0][:, 1].sum()
+        n_covered = calibrated.sets(shares, shares, thousandths / 1000)[0][:, 1].sum()
         # A coverage between the kept quantiles is rounded up.
         assert rank <= n_covered <= rank + (n_rows // 100 + 1) * (thousandths in (333, 777))
 

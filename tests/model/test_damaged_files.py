@@ -10,7 +10,6 @@ import tracemalloc
 import numpy as np
 import pytest
 import zstandard
-from fits import fit_logs
 from releases import honest_scores
 
 import weald
@@ -90,9 +89,11 @@ def files(tmp_path_factory):
         "monotonic": weald.RandomForestRegressor(3, monotonic_cst=[1, 0, 0], **shared).fit(X, Y),
         "classes": weald.RandomForestClassifier(3, max_depth=4, **shared).fit(X, labels),
         "quantile": weald.QuantileForestRegressor(3, **shared).fit(X, Y, weights),
-        "auto": thinned(fit_logs(weald.AutoForestRegressor(**shared), X, np.exp(Y))),
+        "auto": thinned(
+            weald.AutoForestRegressor(log_target=True, **shared).fit(X, np.exp(Y), time=X[:, 0])
+        ).update(X, np.exp(Y)),
         "auto classes": thinned(
-            weald.AutoForestClassifier(**shared).fit(X, np.digitize(Y, [2, 3]), groups=groups)
+            weald.AutoForestClassifier(**shared).fit(X, np.digitize(Y, [2, 3]), groups=groups, time=X[:, 0])
         ),
     }
     return {name: estimator.save(path) or path.read_bytes() for name, estimator in estimators.items()}
@@ -133,6 +134,7 @@ def use(model):
     scores = model.score(features, 1)
     assert len(model.predict(features, 1)) == len(honest_scores(model, X)) == len(X)
     model.importances(1)
+    assert model.far_values(features)[0] <= len(X)
     if model.leaf_rows:
         assert np.isin(
             model.leaf_rows.quantiles(model.forest, features, np.array([0.0, 0.5, 1.0]), 1),
@@ -140,7 +142,7 @@ def use(model):
         ).all()
     if model.uncertainty and model.uncertainty[0].overall.reaches(0.8):
         if model.task.kind == "classification":
-            assert model.sets(scores, 0.8)[0].any(axis=1).all()
+            assert model.sets(features, scores, 0.8)[0].any(axis=1).all()
         else:
             assert not np.greater(*model.intervals(features, scores, 0.8, 1).T).any()
 

@@ -20,6 +20,8 @@ def test_a_released_model_answers_as_it_did(path, tmp_path):
     for name, expected in saved.items():
         if np.asarray(expected).dtype.kind == "f":  # exp and log round differently on other machines.
             np.testing.assert_allclose(answers[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
+        elif name == "summary":  # It may say more than it did.
+            assert all(line in answers[name] for line in expected.split("\n"))
         else:
             assert answers[name] == expected, name
     if path.stem.startswith("command"):

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from fits import fit_logs
 from matplotlib.figure import Figure
@@ -75,14 +76,23 @@ def test_an_auto_forest_shows_no_skill_on_noise_that_it_was_fitted_to(homes, are
 
 def test_an_auto_forest_has_the_error_of_its_fit_and_of_its_latest_rows(homes):
     X, y = homes()
-    model = weald.AutoForestRegressor(random_state=0).fit(X, y)
+    model = weald.AutoForestRegressor(random_state=0).fit(X.drop(columns="sold"), y)
     at_fit = metrics.root_mean_squared_error(y, model.held_out_.scores)
     report = model.report(X, y)
     assert report.findings[0].error.model["rmse"] == pytest.approx(at_fit, rel=0.05)
     assert "As measured at fit" in report.html
-    (latest,) = model.fit(X, y, time=X["sold"]).report(X, y).context.errors_at_fit
-    at_fit = metrics.root_mean_squared_error(y[model.held_out_.rows], model.held_out_.scores)
-    assert (latest.method, latest.model["rmse"]) == ("latest rows", pytest.approx(at_fit))
+    report = model.fit(X, y, time=X["sold"]).report(X, y)
+    assert report.findings[0].error == model.model_.record.errors[0]
+    assert report.findings[0].error.method == "latest rows" and "Expect next" in report.html
+    assert report.findings[0].coverages[0.9].size == pytest.approx(
+        np.median(np.diff(model.predict_interval(X)))
+    )
+
+
+def test_the_page_says_how_many_rows_the_model_was_fitted_on(homes):
+    (X, y), (X_new, y_new) = homes(), homes(1)
+    report = forest().fit(X, y).report(pd.concat([X[:100], X_new[:50]]), np.append(y[:100], y_new[:50]))
+    assert "fitted on 100 of these 150 rows" in report.html
 
 
 def test_boosted_rounds_add_up_chain_by_chain(homes):

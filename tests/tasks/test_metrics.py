@@ -20,6 +20,7 @@ def test_regression_figures_are_scikit_learns():
         "rmsle": metrics.root_mean_squared_log_error,
     }
     expected = {name: score(truth, predicted, sample_weight=WEIGHTS) for name, score in references.items()}
+    expected["bias"] = np.average(predicted - truth, weights=WEIGHTS)
     assert NUMBERS.metrics(truth, predicted, WEIGHTS) == pytest.approx(expected)
     assert NUMBERS.metrics(truth * 1e200, predicted * 1e200, WEIGHTS)["r2"] == pytest.approx(expected["r2"])
     assert "rmsle" not in NUMBERS.metrics(truth - 5, predicted, None)
@@ -35,6 +36,8 @@ def test_class_figures_are_scikit_learns(shares):
         "log_loss": metrics.log_loss(truth, predicted, sample_weight=WEIGHTS),
         "auc": metrics.roc_auc_score(indicators, predicted, sample_weight=WEIGHTS),
     }
+    biases = np.average(predicted - indicators, 0, WEIGHTS)
+    expected["bias"] = biases[1] if len(shares) == 2 else max(biases, key=abs)
     if min(shares) < 0.1:
         expected["pr_auc"] = metrics.average_precision_score(indicators, predicted, sample_weight=WEIGHTS)
     assert class_metrics(truth, predicted, WEIGHTS) == pytest.approx(expected)

@@ -14,8 +14,9 @@ from weald.cli.inspect import inspect
 from weald.cli.options import with_option_groups
 from weald.cli.predict import predict
 from weald.cli.report import report
+from weald.cli.update import update
 
-COMMANDS = (fit, predict, evaluate, inspect, explain, report, export)
+COMMANDS = (fit, predict, evaluate, update, inspect, explain, report, export)
 
 
 def _show_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from weald.cli.console import notify, show, show_json
 from weald.cli.options import AsJson, DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name
 from weald.evaluation import new_rows
-from weald.insight.summary import error_lines, error_summary
+from weald.insight.error_tables import Evaluation, error_summary
 from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
 from weald.tables.names import match_names
@@ -30,11 +30,14 @@ def evaluate(
     target = task.names[0] if target is None else target
     index = match_names([target], task.names)[0] if len(task.names) > 1 else 0
     file = LabelledFile(model, data, reading.options, strict, {index: target}, weight)
-    error = error_summary(new_rows.evaluate(model, file.batches(), index, threads), task, index)
-    if error["method"] == "training rows":
-        notify("These are the training rows, which flatter a forest. `weald inspect` has the honest error.")
+    verdict = new_rows.evaluate(model, file.batches(), index, threads)
+    evaluation = Evaluation(verdict, task, index)
+    for remark in evaluation.remarks:
+        notify(f"{remark} `weald inspect` has the honest error.")
     if as_json:
         counts = {"rows": file.n_rows, "rows_without_target": file.n_without_target}
-        show_json({"task": task.kind, "target": target, **counts, "errors": [error]})
+        counts |= {"training_rows": verdict.training_rows, "far_rows": verdict.far_rows}
+        errors = [error_summary(error, task, index) for error in verdict.errors]
+        show_json({"task": task.kind, "target": target, **counts, "errors": errors})
     else:
-        show(error_lines(error, task))
+        show(evaluation.lines)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from weald.atomic import check_output
-from weald.cli.console import is_watched, notify, show, show_json
+from weald.cli.console import is_watched, show, show_json
 from weald.cli.forest_options import ForestOptions, new_estimator
 from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option, split_list, to_file
 from weald.insight.summary import summarise, summary_lines
@@ -26,7 +26,9 @@ _column = partial(option, "Columns")
 @dataclass(frozen=True)
 class ColumnOptions:
     target: Annotated[str, _column("NAME", "The column to predict.")]
-    id: Annotated[_Name, _column("NAME", "Not a feature: `predict` copies it out.")] = None
+    id: Annotated[
+        _Name, _column("NAME", "Not a feature: `predict` copies it out. Rows that share one are a group.")
+    ] = None
     features: Annotated[_Names, _column("A,B", "Use only these. Default: all others.")] = None
     ignore: Annotated[_Names, _column("A,B", "Leave these out.")] = None
     categorical: Annotated[_Names, _column("A,B", "Read these as labels, as written.")] = None
@@ -35,7 +37,7 @@ class ColumnOptions:
         _Name, _column("NAME", "Rows with the same value are held out together. Not a feature.")
     ] = None
     time: Annotated[
-        _Name, _column("NAME", "Dates or rising numbers: judge the forest on the latest rows.")
+        _Name, _column("NAME", "Dates or rising numbers: choose the forest on the latest rows.")
     ] = None
     task: Annotated[TaskKind | None, _column("TASK", "regression or classification.")] = None
     log_target: Annotated[bool, _column(None, "Fit the target's logarithm.", "--log-target")] = False
@@ -84,32 +86,30 @@ def fit(
             check_output(output, files := folders.list_files(data))
             with scheduling.connected(scheduler, forest.threads, is_watched()) as work:
                 source, partitions = folders.read_folder(work, files, choice, reading.options)
-                estimator = new_estimator(forest, source)
+                estimator = new_estimator(forest, source, choice.log_target)
                 recipe = estimator.recipe().for_summary(choice.log_target)
                 weighted = columns.weight is not None
                 fitted = fitting.fit_partitions(work, recipe, partitions, weighted, max_rows_per_tree)
                 fitting.adopt(estimator, fitted)
-            if (name := estimator.model_.record.time_order) is not None:
-                notify(f"The rows follow the dates in {name!r}. Expect a larger error on later rows.")
-            record = source.record | {"time_order": None}
         elif max_rows_per_tree is not None:
             raise ValueError("--max-rows-per-tree needs --scheduler.")
         else:
-            from weald.training.refits import fit_and_review  # Other commands must start quickly.
+            from weald.training.whole_fit import fit_whole  # Other commands must start quickly.
 
             source, rows = read_training(data, choice, reading.options)
-            estimator, record = new_estimator(forest, source), source.record
+            estimator = new_estimator(forest, source, choice.log_target)
             recipe = estimator.recipe().for_summary(choice.log_target)
-            estimator.adopt(fit_and_review(recipe, rows, holdout))
-    row_ids = [name for name in estimator.model_.record.row_ids if name != record.get("time")]
-    record |= {"row_ids": row_ids, "forest": forest.kind, "forest_reason": forest.reason}
-    model = estimator.model_ = estimator.model_.with_record(**record)
+            blank, dataset = recipe.reader.read(*rows)
+            estimator.adopt(fit_whole(recipe, blank, dataset, holdout))
+    model = estimator.model_ = estimator.model_.with_record(
+        **source.record, forest=forest.kind, forest_reason=forest.reason
+    )
     estimator.save(output)
     stream = sys.stderr if output == "-" else sys.stdout
     if as_json:
         show_json(summarise(model), stream)
     else:
-        show([*summary_lines(model), "", f"Saved {output}"], stream)
+        show([*summary_lines(model, is_brief=True), "", f"Saved {output}"], stream)
 
 
 def _refuse_on_cluster(forest: ForestOptions, columns: ColumnOptions, holdout: float | None) -> None:

@@ -79,9 +79,10 @@ class ForestOptions:
         return implied | ({} if self.class_weight is None else {"--class-weight": "classification"})
 
 
-def new_estimator(forest: ForestOptions, source: TrainingSource) -> Any:
+def new_estimator(forest: ForestOptions, source: TrainingSource, log_target: bool) -> Any:
     estimator = getattr(weald, _ESTIMATORS[forest.kind][source.task])()
     usual = {"bootstrap": True, "oob_score": True, "verbose": int(is_watched())}
+    usual["log_target"] = log_target
     estimator.set_params(**{name: usual[name] for name in usual.keys() & estimator.get_params()})
     chosen = {
         "time_limit": forest.time_limit,

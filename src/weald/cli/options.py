@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from weald.tables.files import ReadOptions
+from weald.wording import listed
 
 
 def option(panel: str, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
@@ -35,7 +36,10 @@ DataPath = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: every usable core.")]
 Weight = Annotated[str | None, by_name("How much each row counts. Default: as at fit.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Make unseen levels and newly empty columns errors.")]
+Targets = Annotated[list[str] | None, by_name("The column of true values. Default: as at fit.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Refuse unseen levels, newly empty columns and far values.")
+]
 Scheduler = Annotated[str | None, option("Cluster", "ADDRESS", _SCHEDULER_HELP)]
 
 
@@ -56,6 +60,16 @@ def split_list(values: Sequence[str] | None) -> list[str]:
     """The items of an option that may be repeated and may hold commas. Quotes work as in CSV."""
     items = (item.strip() for row in csv.reader(values or (), skipinitialspace=True) for item in row)
     return list(dict.fromkeys(filter(None, items)))
+
+
+def target_columns(names: Sequence[str], given: list[str] | None) -> dict[int, str]:
+    """The file's column for each of a model's targets."""
+    chosen = split_list(given) if len(names) > 1 else given
+    if chosen and len(chosen) != len(names):
+        raise ValueError(
+            f"The model predicts {listed(names)}. Give --target one column for each, in that order."
+        )
+    return dict(enumerate(chosen or names))
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

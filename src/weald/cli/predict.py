@@ -32,11 +32,16 @@ class Answers:
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False
     threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None
     interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Make sets hold that share of each class.")
+    ] = False
 
     def check(self, model: Model) -> None:
         n_classes = model.task.n_classes if isinstance(model.task, Classification) else ()
         if self.proba and not n_classes:
             raise ValueError("--proba needs a classification model, and this one predicts numbers.")
+        if self.per_class and not (n_classes and self.interval):
+            raise ValueError("--per-class needs --interval, and a classification model.")
         if self.threshold is not None and n_classes != (2,):
             raise ValueError("--threshold needs a model that chooses between two classes.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
@@ -49,15 +54,17 @@ class Answers:
     def columns(self, model: Model, features: Features, threads: int | None) -> Iterator[pl.Series]:
         task, scores = model.task, model.score(features, threads)
         if isinstance(task, Classification):
-            yield from self._label_columns(model, task, scores)
+            yield from self._label_columns(model, task, features, scores)
             return
         yield from map(pl.Series, task.names, task.estimates(scores))
         if self.interval is not None:
             bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
             yield from map(pl.Series, task.bound_names, bounds.T)
 
-    def _label_columns(self, model: Model, task: Classification, scores: np.ndarray) -> Iterator[pl.Series]:
-        sets = None if self.interval is None else model.sets(scores, self.interval)
+    def _label_columns(
+        self, model: Model, task: Classification, features: Features, scores: np.ndarray
+    ) -> Iterator[pl.Series]:
+        sets = None if self.interval is None else model.sets(features, scores, self.interval, self.per_class)
         for output, shares in enumerate(task.estimates(scores)):
             name, labels = task.names[output], task.classes[output].tolist()
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold

@@ -8,11 +8,21 @@ import typer
 
 from weald.atomic import check_output
 from weald.cli.console import notify
-from weald.cli.options import DataPath, ModelPath, Reading, Strict, Threads, Weight, by_name, split_list
+from weald.cli.options import (
+    DataPath,
+    ModelPath,
+    Reading,
+    Strict,
+    Targets,
+    Threads,
+    Weight,
+    by_name,
+    target_columns,
+)
 from weald.evaluation.dataset import concatenate
 from weald.loading.model_batches import LabelledFile
 from weald.model.file import load_model
-from weald.wording import counted, listed
+from weald.wording import counted
 
 
 def report(
@@ -22,7 +32,7 @@ def report(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="The page to write. - is standard output.")
     ],
-    target: Annotated[list[str] | None, by_name("The column of true values. Default: as at fit.")] = None,
+    target: Targets = None,
     weight: Weight = None,
     id: Annotated[str | None, by_name("Names the worst rows. Default: the one given at fit.")] = None,
     strict: Strict = False,
@@ -33,16 +43,12 @@ def report(
 
     check_output(output, [model_path, data])
     model = load_model(model_path)
-    names = model.task.names
-    chosen = split_list(target) if len(names) > 1 else target
-    if chosen and len(chosen) != len(names):
-        raise ValueError(
-            f"The model predicts {listed(names)}. Give --target one column for each, in that order."
-        )
-    file = LabelledFile(model, data, reading.options, strict, dict(enumerate(chosen or names)), weight, id)
+    file = LabelledFile(
+        model, data, reading.options, strict, target_columns(model.task.names, target), weight, id
+    )
     rows, ids = concatenate(list(file.batches(with_ids=True))), pl.concat(file.ids)
     source = None if data == "-" else Path(data).name
-    context = ReportContext(source, (ids.name, ids.to_numpy()), model.record.errors, file.remarks)
+    context = ReportContext(source, (ids.name, ids.to_numpy()), file.remarks)
     made = make_report(model, rows, context, threads)
     made.save(output)
     notify(f"Wrote {output}, on {counted(rows.n_rows, 'row')} ({made.method}).")

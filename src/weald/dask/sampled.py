@@ -17,6 +17,7 @@ from weald.dask.partitions import Chunk, Partitions
 from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal
 from weald.evaluation.dataset import Dataset, concatenate
 from weald.evaluation.scoring import HeldOut
+from weald.evaluation.structure import find_structure
 from weald.forest.settings import Sampling, Settings, tree_seeds
 from weald.forest.tree import Tree
 from weald.limits import MAX_ROWS
@@ -24,6 +25,7 @@ from weald.model.terms import BaggedTerm
 from weald.tasks.classification import distinct_rows
 from weald.training.bagging_recipe import BaggingRecipe, GrowthJob, forest_of
 from weald.training.recipe import Fit
+from weald.training.review import review
 
 _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT_ROWS = 50_000
@@ -172,7 +174,10 @@ def fit_samples(
     starts = np.cumsum([0, *survey.lengths])
     places = [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
     fit = recipe.calibrated(model, held, scored)
-    return fit._replace(held_out=scored._replace(rows=np.concatenate(places)))
+    model = review(fit.model, held, find_structure(model, held, False), scored, recipe).with_record(
+        rows=survey.n_rows
+    )
+    return Fit(model, scored._replace(rows=np.concatenate(places)), fit.truth)
 
 
 def _grow(draw: RowDraw, settings: Settings, seed: int, owner: int, pieces: list[Piece | None]) -> Tree:

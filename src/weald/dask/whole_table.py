@@ -14,10 +14,12 @@ from weald.dask.first_pass import TableSurvey
 from weald.dask.partitions import Chunk, Partitions
 from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal, worker_threads
 from weald.evaluation.dataset import Dataset, concatenate
+from weald.evaluation.structure import RowStructure, find_structure
 from weald.forest.ranks import RankedTable
 from weald.forest.tree import Tree
 from weald.training.bagging_recipe import BaggingRecipe, GrowthJob
 from weald.training.recipe import Fit
+from weald.training.whole_fit import complete
 from weald.warning import warn
 
 _FEWEST_BATCH_ROWS = 50_000  # Rows times trees. A smaller task is over before Dask has sent the next.
@@ -26,13 +28,13 @@ _FEWEST_BATCH_ROWS = 50_000  # Rows times trees. A smaller task is over before D
 class SharedJob:
     """Each worker ranks its copy of the table once. Ranks hold addresses, so they cannot be sent."""
 
-    def __init__(self, job: GrowthJob) -> None:
-        self.job = job
+    def __init__(self, job: GrowthJob, structure: RowStructure) -> None:
+        self.job, self.structure = job, structure
         self._table: RankedTable | None = None
         self._ranking = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedJob, (self.job,)
+        return SharedJob, (self.job, self.structure)
 
     def grow(self, trees: slice) -> list[Tree]:
         with stop_signal() as stop:
@@ -42,11 +44,12 @@ class SharedJob:
 
 
 def fit_in_memory(work: ClusterWork, workers: Workers, recipe: BaggingRecipe, job: GrowthJob) -> Fit:
-    shared = work.send(SharedJob(job), "table")
+    own = SharedJob(job, find_structure(job.blank, job.data, False))
+    shared = work.send(own, "table")
     batches, sizes = _submit_batches(work, workers, shared, len(job.seeds), job.sampling.n_rows)
     with work.progress("Growing trees", len(job.seeds)) as advance:
         trees = [tree for batch in collect(batches, advance, sizes) for tree in batch]
-    return recipe.finish(job, trees)
+    return _completed(recipe, own, trees)
 
 
 def fit_partitions(
@@ -100,12 +103,18 @@ def _prepare(
     recipe: BaggingRecipe, survey: TableSurvey, parts: list[list[Dataset]]
 ) -> tuple[SharedJob, list[Warning]]:
     data = concatenate([rows for part in parts for rows in part])
-    return _with_warnings(lambda: SharedJob(recipe.prepare(survey.blank, data)))
+    structure = find_structure(survey.blank, data, recipe.finds_structure)
+    data = data._replace(groups=structure.groups)
+    return _with_warnings(lambda: SharedJob(recipe.prepare(survey.blank, data), structure))
 
 
 def _finish(recipe: BaggingRecipe, shared: SharedJob, batches: list[list[Tree]]) -> tuple[Fit, list[Warning]]:
     trees = [tree for batch in batches for tree in batch]
-    return _with_warnings(lambda: replace(recipe, n_jobs=worker_threads()).finish(shared.job, trees))
+    return _with_warnings(lambda: _completed(replace(recipe, n_jobs=worker_threads()), shared, trees))
+
+
+def _completed(recipe: BaggingRecipe, shared: SharedJob, trees: list[Tree]) -> Fit:
+    return complete(recipe, recipe.finish(shared.job, trees), shared.job.data, shared.structure)
 
 
 def _with_warnings(step: Callable[[], Any]) -> tuple[Any, list[Any]]:

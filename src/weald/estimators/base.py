@@ -12,19 +12,24 @@ from sklearn.exceptions import NotFittedError
 from weald.atomic import FilePath
 from weald.estimators.parameters import RULES, Rule, check_parameters, parameter_to_json, root_seed
 from weald.evaluation.dataset import Dataset
-from weald.evaluation.scoring import HeldOut, assess
+from weald.evaluation.new_rows import evaluate
+from weald.evaluation.scoring import HeldOut
+from weald.evaluation.tracking import update
 from weald.insight.dependence import Dependence, partial_dependence
+from weald.insight.error_tables import Evaluation
 from weald.insight.explanation import Explanation, explain
 from weald.insight.importance import Importance, permutation_importance
 from weald.insight.shapley import expected_value
+from weald.insight.summary import summary_lines
 from weald.model.file import save_model
 from weald.model.model import Model
-from weald.tables.features import shape_of
+from weald.tables.features import Features, shape_of
 from weald.tasks.classification import Classification
 from weald.tasks.regression import Regression
 from weald.tasks.targets import read_weights
 from weald.tasks.task import Task
 from weald.training.recipe import Fit, Recipe
+from weald.training.whole_fit import fit_whole
 
 if TYPE_CHECKING:
     from weald.report.measuring import Report
@@ -54,10 +59,39 @@ class Estimator(BaseEstimator):
         self.model_ = fit.model
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest on an array, a sparse matrix, or a pandas, polars or Arrow table."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Self:
+        """Fit on an array, a sparse matrix, or a pandas, polars or Arrow table.
+
+        `groups` names each row's group, and groups are then drawn and held out whole. `time` holds each
+        row's date or any rising number: the error is then also measured on later rows, and rows after the
+        training period get wider intervals. AutoForest finds both by itself.
+        """
         recipe = self.recipe()
-        return self.adopt(recipe.fit(*recipe.reader.read(X, y, sample_weight)))
+        return self.adopt(fit_whole(recipe, *recipe.reader.read(X, y, sample_weight, groups, time)))
+
+    def summary(self) -> str:
+        """The error to expect, the checks on the data, the columns, and what a search tried and chose."""
+        return "\n".join(summary_lines(self._model, by_impurity=False)).strip()
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The metrics on these rows, with the bias and the coverage at 90%, as a dict that prints as a table.
+
+        It also counts `training_rows`, which the model was fitted on, and `far_rows`, which have a value far
+        outside the training range. For several outputs it is a list of such dicts.
+        """
+        model, data = self._model, self._dataset(X, y, sample_weight)
+        targets = range(len(model.task.names))
+        return _one_or_all(
+            [Evaluation(evaluate(model, [data], at, self.n_jobs), model.task, at) for at in targets]
+        )
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Correct the bias and the intervals or sets with true values that have arrived since the fit.
+
+        No tree changes. Give each period's rows once, in order. The state is saved with the model.
+        """
+        self.model_ = update(self._model, self._dataset(X, y, sample_weight), self.n_jobs)
+        return self
 
     @property
     def _model(self) -> Model:
@@ -76,10 +110,12 @@ class Estimator(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A number or a label for each row, with a column for each output if there are several."""
-        return self._model.task.predict(self._scores(X))
+        model = self._model
+        return model.predict(self._features(X), self.n_jobs)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        return self._model.score(self._model.schema.encode(X), self.n_jobs)
+    def _features(self, X: Any) -> Features:
+        """Of rows to predict."""
+        return self._model.schema.encode(X)
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The prediction for one row given by column name, without the cost of building a table."""
@@ -112,11 +148,7 @@ class Estimator(BaseEstimator):
         """
         from weald.report.measuring import ReportContext, make_report
 
-        model, data = self._model, self._dataset(X, y, sample_weight)
-        # An AutoForest's own error also holds rows out from the blend's weights, and follows `time`.
-        has_own = hasattr(self, "held_out_") and model.was_fitted_on(data.features)
-        errors = [assess(model.task, self.held_out_, data.truth, data.weights)] if has_own else []
-        return make_report(model, data, ReportContext(errors_at_fit=errors), self.n_jobs)
+        return make_report(self._model, self._dataset(X, y, sample_weight), ReportContext(), self.n_jobs)
 
     def shap_values(self, X: Any) -> np.ndarray:
         """Exact path-dependent TreeSHAP values: (rows, columns), with a last axis for classes or outputs.
@@ -220,7 +252,7 @@ class Regressor(RegressorMixin, Estimator):
         are noisier. ValueError if too few rows were held out for this coverage.
         """
         model = self._model
-        features = model.schema.encode(X)
+        features = self._features(X)
         return model.intervals(features, model.score(features, self.n_jobs), coverage, self.n_jobs)
 
 
@@ -229,20 +261,23 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. For several outputs, a list of such arrays."""
-        return _one_or_all(self._model.estimates(self._model.schema.encode(X), self.n_jobs))
+        return _one_or_all(self._model.estimates(self._features(X), self.n_jobs))
 
     def predict_log_proba(self, X: Any) -> Any:
         shares = self.predict_proba(X)
         return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+    def predict_set(self, X: Any, coverage: float = 0.9, *, per_class: bool = False) -> Any:
         """Sets of classes that hold the true one for at least a share `coverage` of new rows.
 
         The result is a boolean column for each of `classes_`, or a list of such arrays for several
         outputs. Every set holds the predicted class. Sets are calibrated on rows that the trees did not
         see, so a plain forest needs `oob_score=True`. ValueError if those were too few for this coverage.
+
+        With `per_class`, that share of each class's own rows is covered, however rare the class.
         """
-        return _one_or_all(self._model.sets(self._scores(X), coverage))
+        model, features = self._model, self._features(X)
+        return _one_or_all(model.sets(features, model.score(features, self.n_jobs), coverage, per_class))
 
     @property
     def classes_(self) -> Any:

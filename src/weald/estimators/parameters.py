@@ -73,6 +73,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "random_state": (whole(0), _GENERATOR, NONE),
     "verbose": (whole(0), BOOL),
     "warm_start": (BOOL,),
+    "log_target": (BOOL,),
     "class_weight": (one_of("balanced", "balanced_subsample"), DICT, _LIST, NONE),
     "ccp_alpha": (number(0),),
     "max_samples": (whole(1), share("above 0", lambda value: 0 < value < math.inf), NONE),

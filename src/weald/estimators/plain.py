@@ -97,6 +97,7 @@ class PlainForest(Estimator):
 
     def adopt(self, fit: Fit) -> Self:
         attributes = self._out_of_bag_attributes(fit) if self.oob_score else {}
+        attributes |= {"held_out_": fit.held_out} if fit.held_out else {}
         for name in OUT_OF_BAG:
             self.__dict__.pop(name, None)
         self.__dict__.update(attributes, model_=fit.model)
@@ -106,7 +107,7 @@ class PlainForest(Estimator):
         """A row that every tree saw is NaN, and is left out of the score."""
         model, held_out = fit.model, fit.held_out
         assert held_out
-        attributes = {"oob_score_": self.held_out_score(fit), "held_out_": held_out}
+        attributes = {"oob_score_": self.held_out_score(fit)}
         if model.fingerprint is None:  # The rows were too many for one machine.
             return attributes
         if n_unscored := model.fingerprint.n_rows - len(held_out.rows):
@@ -125,7 +126,9 @@ class PlainForest(Estimator):
     def predict_trees(self, X: Any) -> np.ndarray:
         """Each tree's own prediction, as (rows, trees), with a last axis if there are several outputs."""
         model = self._model
-        return model.task.predict(model.forest.predict_trees(model.schema.encode(X), self.n_jobs))
+        return model.task.predict(
+            model.with_bias(model.forest.predict_trees(model.schema.encode(X), self.n_jobs))
+        )
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree: (rows, trees)."""
@@ -211,7 +214,8 @@ class PlainRegressor(Regressor, PlainForest):
             raise ValueError(f"trim must be a number of at least 0 and below 0.5. Got {trim!r} instead.")
         if not trim:
             return super().predict(X)
-        return self._model.task.predict(self._across_trees(X, lambda votes: trimmed_mean(votes, trim)))
+        means = self._across_trees(X, lambda votes: trimmed_mean(votes, trim))
+        return self._model.task.predict(self._model.with_bias(means))
 
     def predict_std(self, X: Any) -> np.ndarray:
         """The standard deviation of the trees' predictions for each row, in the target's units.

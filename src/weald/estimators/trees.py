@@ -115,7 +115,7 @@ class FittedTree(Estimator):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(forest, name)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         if self.__sklearn_is_fitted__():
             raise TypeError("Fitting this tree again would not change its forest. Fit clone(tree) instead.")
         recipe = clone(self.forest).recipe()

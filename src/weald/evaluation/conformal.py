@@ -33,7 +33,6 @@ from weald.tasks.links import Identity
 _SCALE_TREES, _SCALE_DRAWS, _SCALE_LEAF = 20, 3000, 20
 _MOST_BANDS, _BAND_ROWS = 10, 500
 _MOST_BINS, _STEP = 100, 0.5  # The step is a share of the median error.
-_PERIODS = 20
 # Only the quantiles that these coverages need are kept. Any other coverage gets the next one up.
 _KEPT = np.append(np.arange(1, 100) / 100, 1 - np.outer(10.0 ** -np.arange(3, 7), np.arange(10, 100, 2.5)))
 
@@ -62,7 +61,7 @@ def cover(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each interval or set holds the truth, and its size: both (rows, targets)."""
     if isinstance(model.task, Classification):
-        sets = model.sets(scores, coverage)
+        sets = model.sets(data.features, scores, coverage)
         hits = [probability_of(truth, members) for truth, members in zip(data.truth.T, sets, strict=True)]
         return np.column_stack(hits), np.column_stack([members.sum(axis=1) for members in sets])
     bounds = model.intervals(data.features, scores, coverage, n_jobs).reshape(*data.truth.shape, 2)
@@ -74,9 +73,32 @@ def _edges_of(numbers: np.ndarray, n_parts: int) -> np.ndarray:
     return np.sort(numbers)[np.arange(1, n_parts) * len(numbers) // n_parts]
 
 
+def nonconformities(model: Model, data: Dataset, scores: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """How surprising each true value is, in the units of the quantiles for later rows: (rows, targets)."""
+    task = model.task
+    if isinstance(task, Classification):  # An unknown label gets 0, which is the most there is.
+        pairs = zip(data.truth.T, task.estimates(scores), strict=True)
+        return np.column_stack([probability_of(own, class_nonconformities(shares)) for own, shares in pairs])
+    parts = zip(model.uncertainty or (), scores.T, strict=True)
+    units = np.column_stack([part.units(data.features, own, n_jobs) for part, own in parts])  # type: ignore[union-attr]
+    with np.errstate(over="ignore"):
+        return np.minimum(task.distances(data.truth, scores[:, None])[:, 0] / units, 1e150)
+
+
 def _sets(probabilities: np.ndarray, truth: np.ndarray, sample: Dataset) -> Sets:
-    own = probability_of(truth, class_nonconformities(probabilities))
-    return Sets(error_quantiles(own, sample.relative_weights, sample.groups))
+    errors, weights, groups = (
+        probability_of(truth, class_nonconformities(probabilities)),
+        sample.relative_weights,
+        sample.groups,
+    )
+    order, unknown = np.argsort(truth, kind="stable"), ErrorQuantiles(np.zeros(1), np.zeros(1))
+    by_class = tuple(
+        error_quantiles(errors[rows], weights[rows], None if groups is None else renumbered(groups[rows]))
+        if len(rows)
+        else unknown
+        for rows in np.split(order, np.bincount(truth, minlength=probabilities.shape[1]).cumsum()[:-1])
+    )
+    return Sets(error_quantiles(errors, weights, groups), by_class)
 
 
 def _intervals(
@@ -99,7 +121,7 @@ def _intervals(
         else overall
         for rows in band_of_bin[bins] == np.arange(band_of_bin.max() + 1)[:, None]
     )
-    limits = _limits(truth, may_drift=sample.times is not None, is_exact=model.task.link == Identity())
+    limits = _limits(truth, is_exact=isinstance(model.task.link, Identity))
     return Intervals(edges, scale, overall, bands, band_of_bin, *limits)
 
 
@@ -144,9 +166,8 @@ def _learn_scale(
     cap = np.quantile(errors[errors > 0], 0.99, method="lower") if errors.any() else 1.0
     sizes = np.minimum(errors, cap) / cap
     sizes += 0.05 * sizes.mean() or 1.0
-    # Rows of one group or period err alike, so they are held out together here too.
-    features, units, times = sample.features, sample.groups, sample.times
-    units = units if times is None else renumbered(_edges_of(times, _PERIODS).searchsorted(times))
+    # Rows of one group err alike, so they are held out together here too.
+    features, units = sample.features, sample.groups
     units = units if units is not None and units.any() else None
     n_rows, n_features = len(errors), len(level_counts)
     n_units = n_rows if units is None else int(units.max()) + 1
@@ -177,12 +198,12 @@ def error_quantiles(errors: np.ndarray, weights: np.ndarray, groups: np.ndarray 
     return ErrorQuantiles(coverages[kept], errors[order[kept]])
 
 
-def _limits(truth: np.ndarray, may_drift: bool, is_exact: bool) -> tuple[float | None, float | None]:
+def _limits(truth: np.ndarray, is_exact: bool) -> tuple[float | None, float | None]:
     """An extreme that several rows share, such as the end of a scale; or 0, if no target crosses it."""
 
     def lower_limit(values: np.ndarray) -> float | None:
         least = float(values.min())
-        if np.count_nonzero(values == least) >= 3 and not may_drift:
+        if np.count_nonzero(values == least) >= 3:
             return least if is_exact else least - ROUNDING * abs(least)  # A link rounds.
         return 0.0 if least >= 0 else None
 

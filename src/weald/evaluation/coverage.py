@@ -1,5 +1,6 @@
 """How often intervals and sets hold the truth."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,8 @@ def measure_coverages(
         halves = assign_folds(data, 2, 0)
         first, second = scored.only(halves == 0), scored.only(halves == 1)
         pairs = (first, second), (second, first)
-        judges = [(calibrate(model, data, one, n_jobs), other) for one, other in pairs]
+        in_period = replace(model, timeline=None, drift=None)
+        judges = [(calibrate(in_period, data, one, n_jobs), other) for one, other in pairs]
     weights = data.relative_weights[scored.rows]
     for rate in _RATES:
         if not all(judge.can_cover(rate) for judge, _ in judges):
@@ -44,6 +46,9 @@ def measure_coverages(
         covered, sizes = np.empty(data.truth.shape, bool), np.empty(data.truth.shape)
         for judge, own in judges:
             covered[own.rows], sizes[own.rows] = cover(judge, data.take(own.rows), own.scores, rate, n_jobs)
+        if len(judges) > 1 and model.can_cover(rate):  # The sizes are those that `predict` gives.
+            rows = data.take(scored.rows)
+            sizes[scored.rows] = cover(model, rows, model.score(rows.features, n_jobs), rate, n_jobs)[1]
         parts = zip(found, model.uncertainty, covered[scored.rows].T, sizes[scored.rows].T, strict=True)
         for by_rate, part, hits, own_sizes in parts:
             by_rate[rate] = Coverage(hits, float(np.average(hits, weights=weights)), part.typical(own_sizes))

@@ -11,7 +11,18 @@ from weald.model.model import Model
 from weald.model.record import Assessment
 from weald.tasks.task import Task
 
-Method = Literal["out of bag", "out of group", "latest rows", "holdout", "given rows", "training rows"]
+Method = Literal[
+    "out of bag",
+    "out of group",
+    "latest rows",
+    "holdout",
+    "cross-validation",
+    "given rows",
+    "new rows",
+    "training rows",
+]
+
+_MOST_UNFAIRNESS = 0.1  # The share of the weight that may go unscored, beyond the share of the rows.
 
 
 class HeldOut(NamedTuple):
@@ -49,7 +60,27 @@ def how_to_score(
         scorable &= np.unpackbits(np.bitwise_and.reduce(bag), count=data.n_rows, bitorder="little") == 0
     if np.count_nonzero(scorable) < 2:
         return "training rows", [], np.flatnonzero(counted)
+    if _leaves_out_heavy_rows(model, scorable):
+        raise ValueError(
+            "These are the training rows. They were drawn in proportion to their weights, so the heavy ones "
+            "are seldom out of bag, and figures on the rest would mislead. Give other rows, or fit with "
+            "class_weight='balanced_subsample' or a smaller max_samples."
+        )
     return "out of bag", bags, np.flatnonzero(scorable)
+
+
+def is_unfair(model: Model, data: Dataset, held_out: HeldOut) -> bool:
+    """Whether the out-of-bag rows are too unlike the others to stand for them."""
+    return _leaves_out_heavy_rows(model, np.bincount(held_out.rows, minlength=data.n_rows) > 0)
+
+
+def _leaves_out_heavy_rows(model: Model, is_scored: np.ndarray) -> bool:
+    sampling = getattr(model.terms[0], "sampling", None)
+    if sampling is None or sampling.chances is None:
+        return False
+    counted = sampling.chances > 0
+    by_weight = np.average(is_scored, weights=sampling.chances / sampling.chances.max())
+    return bool(by_weight < is_scored[counted].mean() - _MOST_UNFAIRNESS)
 
 
 def score_rows(model: Model, data: Dataset, method: Method, n_jobs: int | None) -> HeldOut:
@@ -85,6 +116,6 @@ def assess(
 
     estimates = task.estimates(scored.scores)[target]
     own, guessed = measured(estimates), measured(np.broadcast_to(constant, estimates.shape))
-    guessed.pop("threshold", None)
+    guessed = {name: value for name, value in guessed.items() if name not in ("threshold", "bias", "total")}
     rare_class = int(task.baseline(column, weights, target).argmin()) if "best_f1" in own else None
     return Assessment(scored.kind, len(column), own, guessed, rare_class)

@@ -30,6 +30,8 @@ def to_onnx(model: Model) -> "ModelProto":
     builder.proto.producer_version = version("weald")
     scores = reduce(builder.add_up, _terms(add_features(builder, model.schema), model))
     linked = _link(scores, model.task.link, model.task.width)
+    if (lowest := getattr(model.task.link, "lowest", None)) is not None:
+        linked = builder.apply("Max", linked, float(lowest))
     if classes := exported_labels(model.task):
         _add_classes(linked, classes, model.task)
     else:

@@ -1,27 +1,27 @@
 """A model's summary: first as JSON values, and from those as text."""
 
-import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from weald.insight.error_tables import error_lines, error_summary, error_title
 from weald.model.model import Model
-from weald.model.record import Assessment
-from weald.tasks.task import METRIC_TITLES, Task, metric_in_words
+from weald.tasks.task import METRIC_TITLES, metric_in_words
 from weald.wording import aligned, counted, listed
 
 Summary = dict[str, Any]
 
-_TOP_FEATURES = 10
+_TOP_FEATURES, _BRIEF_FEATURES = 10, 5
+_LEAST_TOTAL = 0.9
 _LEAKS_NAMED = 3
 _NAMES_WIDTH = 70
 _BAR_LENGTH = 24
 _AS_RECORDED = (
     *("task_reason", "rows", "rows_without_target", "id", "weight", "group", "time"),
-    *("forest", "forest_reason", "search", "row_ids", "leaks", "time_order"),
+    *("forest", "forest_reason", "search", "row_ids", "leaks", "late_columns", "time_order"),
+    *("trend", "together", "n_groups", "has_loose_copies"),
 )
 
 
@@ -32,6 +32,7 @@ def summarise(model: Model) -> Summary:
         "target": list(task.names) if len(task.names) > 1 else task.names[0],
         **task.describe(),
         **{name: getattr(record, name) for name in _AS_RECORDED},
+        "updated_rows": model.drift.n_rows if model.drift else 0,
         "trees": model.n_trees,
         "rows_per_tree": _rows_per_tree(model.notes.get("dask")),
         "errors": [error_summary(error, task) for error in record.errors],
@@ -60,59 +61,91 @@ def _impurity_shares(model: Model) -> dict[str, float]:
     return {model.schema.names[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable").tolist()}
 
 
-def error_summary(error: Assessment, task: Task, target: int = 0) -> dict[str, Any]:
-    rare = None if error.rare_class is None else task.label(target, error.rare_class)
-    return asdict(error) | {"rare_class": rare}
+def summary_lines(model: Model, is_brief: bool = False, by_impurity: bool = True) -> Iterator[str]:
+    """The error and the checks come first. A brief summary fits a screen.
 
-
-def summary_lines(model: Model) -> Iterator[str]:
-    summary = summarise(model)
-    yield from _overview(summary)
-    yield from ["", "Columns", *_column_lines(summary)]
-    if summary["search"]:
-        yield from ["", "Search", *(f"  {line}" for line in str(summary["search"]).split("\n"))]
-    for error in summary["errors"]:
-        yield from ["", *error_lines(error, model.task)]
-    top = [(name, share) for name, share in list(summary["importances"].items())[:_TOP_FEATURES] if share > 0]
-    if top:
+    Without `by_impurity`, features are ranked only if the fit shuffled them.
+    """
+    summary, task = summarise(model), model.task
+    errors = sorted(model.record.errors, key=lambda error: error.method != "latest rows")
+    if errors:
+        yield from error_lines(errors[0], task)
+    elif not summary["search"]:
+        yield "No error was measured. Fit with oob_score=True, groups or time, or evaluate on other rows."
+    for error in errors[1:]:
+        if is_brief and error.model and error.method != "holdout":
+            figures = (
+                f"{METRIC_TITLES[name]} {metric_in_words(name, value)}" for name, value in error.model.items()
+            )
+            yield f"{error_title(error)}: {', '.join(list(figures)[:3])}"
+        else:
+            yield from ["", *error_lines(error, task)]
+    if doubts := [*_structure_lines(model), *_doubts(model)]:
+        yield from ["", "Check", *(f"  {doubt}" for doubt in doubts)]
+    yield from ["", *_overview(summary), "", "Columns", *_column_lines(summary)]
+    shown = list(summary["importances"].items())[: _BRIEF_FEATURES if is_brief else _TOP_FEATURES]
+    if not (by_impurity or model.record.importances):
+        shown = []
+    if top := [(name, share) for name, share in shown if share > 0]:
         bars = [(name, f"{share:.3f}", "#" * round(_BAR_LENGTH * share / top[0][1])) for name, share in top]
         yield from ["", f"Top features, by {summary['importance_measure']}", *aligned(bars, "<><")]
-    if doubts := list(_doubts(summary)):
-        yield from ["", "Check", *(f"  {doubt}" for doubt in doubts)]
+    if summary["search"] and not is_brief:
+        yield from ["", "Search", *(f"  {line}" for line in str(summary["search"]).split("\n"))]
 
 
-def _doubts(summary: Summary) -> Iterator[str]:
-    if ids := summary["row_ids"]:
+def drift_in_words(model: Model) -> str:
+    if not model.drift:
+        return "No row had any weight."
+    bias = model.drift.bias
+    shift = (
+        f", which add {bias[0]:+.4g} to {model.task.score_names[-1]}" if len(bias) == 1 and bias.any() else ""
+    )
+    return f"Updated with {counted(model.drift.n_rows, 'row')} since the fit{shift}."
+
+
+def _structure_lines(model: Model) -> Iterator[str]:
+    record, held = model.record, "Each group was held out together, so the error is that of new ones."
+    if record.together == "groups":
+        source = f", by {name}" if (name := record.group or record.id) else ""
+        yield f"The rows come in {record.n_groups:,} groups{source}. {held}"
+    elif record.together:
+        yield f"Many rows are {record.together} of others, in {record.n_groups:,} groups. {held}"
+    if record.has_loose_copies:
+        yield "Many rows are copies of others, which flatters the error. Pass groups, or use an AutoForest."
+    is_measured = any(error.method == "latest rows" for error in record.errors)
+    if (name := record.time or record.time_order) and is_measured:
+        yield f"The time is {name}. For later dates, expect the error on the latest rows."
+    elif name:
+        yield f"The time seems to be {name}. The error is for its period: later rows can be far worse."
+    if record.trend is not None:
+        rise = f"{record.trend:+.4g} over the period"
+        yield f"The trend of {model.task.score_names[0]}, {rise}, continues: that helped on later rows."
+    if record.cut_short:
+        yield "The time limit cut the search short."
+    if model.drift:
+        yield drift_in_words(model)
+
+
+def _doubts(model: Model) -> Iterator[str]:
+    record = model.record
+    drop = "name it with --ignore" if record.forest else "leave it out"  # Only the command names a forest.
+    if ids := record.row_ids:
         verb = "look like row ids" if len(ids) > 1 else "looks like a row id"
-        yield f"{listed(ids)} {verb}. An id says nothing about new rows: name it with --id or --ignore."
-    for name, share in list(summary["leaks"].items())[:_LEAKS_NAMED]:
-        yield (
-            f"{name} alone explains {share:.1%} of the target. "
-            "If it is not known at the time of prediction, name it with --ignore."
-        )
-    if others := list(summary["leaks"])[_LEAKS_NAMED:]:
+        advice = "name it with --id or --ignore" if record.forest else drop
+        yield f"{listed(ids)} {verb}. An id says nothing about new rows: {advice}."
+    advice = f"If it is not known at the time of prediction, {drop}."
+    for name, share in list(record.leaks.items())[:_LEAKS_NAMED]:
+        yield f"{name} alone explains {share:.1%} of the target. {advice}"
+    if others := list(record.leaks)[_LEAKS_NAMED:]:
         yield f"The same goes for {listed(others)}."
-    if summary["time_order"] is not None:
-        name = summary["time_order"]
-        yield f"The rows are in the order of {name}. For later dates, expect the error on the latest rows."
-        yield f"With --time {shlex.quote(name)}, those rows also guide the search and the intervals."
-
-
-def error_lines(error: dict[str, Any], task: Task) -> list[str]:
-    if not error["model"]:
-        return [f"Error, {error['method']}: no row could be scored. Use more rows or more trees."]
-    own, guessed = error["model"], error["baseline"]
-    rows = [("", "Model", task.baseline_title)]
-    for name in (name for name in own if name != "threshold"):
-        figures = metric_in_words(name, own[name]), metric_in_words(name, guessed.get(name))
-        rows.append((METRIC_TITLES[name], *figures))
-    lines = [f"Error, {error['method']}, on {counted(error['rows'], 'row')}", *aligned(rows, "<>>")]
-    if "threshold" in error["model"]:
-        lines.append(
-            f"  PR-AUC and F1 are for the rare class, {error['rare_class']}. "
-            f"The best F1 comes with `weald predict --threshold {error['model']['threshold']}`."
+    if late := list(record.late_columns):
+        yield f"A likely leak: {listed(late)} is filled in for one outcome only. {advice}"
+    totals = [error.model.get("total", 1.0) for error in record.errors if error.method != "latest rows"]
+    if totals and totals[0] < _LEAST_TOTAL:
+        yield (
+            f"The predictions are biased low: they add up to {totals[0]:.0%} of the true total, "
+            "since a log target gives typical values. For totals, fit the plain target, under squared error."
         )
-    return lines
 
 
 def _overview(summary: Summary) -> Iterator[str]:

@@ -53,7 +53,7 @@ class TreeReader:
         self.arrays = self._forest.tree_arrays(place)
         self._ranked_levels = cache(self._rank_levels)
         # Among weighted forests a tree gives a term of a sum, which is no prediction by itself.
-        self._predicts = model.intercept is None and [term.weight for term in model.terms] == [1.0]
+        self._predicts = model.record.search is None and [term.weight for term in model.terms] == [1.0]
 
     def nodes(self, max_depth: int | None = None) -> Iterator[Node]:
         """In preorder, down to `max_depth`."""

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from weald.model.model import Model
 from weald.tables.features import Features, take_rows
 from weald.tables.files import ReadOptions, read_batches
 from weald.tasks.classification import Classification, label_indices
-from weald.wording import counted, listed
+from weald.wording import counted, far_in_words, listed
 
 notify = logging.getLogger("weald").info
 
@@ -34,6 +34,8 @@ class FileSurprises:
     unseen: Counter[str] = field(default_factory=Counter)
     empty: list[str] = field(default_factory=list)
     absent_id: str | None = None
+    n_far: int = 0
+    far: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "FileSurprises") -> None:
         self.absent_id = self.absent_id or other.absent_id
@@ -41,7 +43,8 @@ class FileSurprises:
             still_empty = set(other.empty)
             self.empty = [name for name in self.empty if name in still_empty] if self.n_rows else other.empty
             self.unseen.update(other.unseen)
-            self.n_rows += other.n_rows
+            self.far.update(other.far)
+            self.n_rows, self.n_far = self.n_rows + other.n_rows, self.n_far + other.n_far
 
     def report(self, path: str, strict: bool) -> None:
         if not self.n_rows:
@@ -56,6 +59,8 @@ class FileSurprises:
         if self.empty:
             columns = counted(len(self.empty), "column")
             findings.append(f"{columns} with values at fit but none here: {listed(self.empty)}.")
+        if self.n_far:
+            findings.append(far_in_words(self.n_far, self.far))
         for finding in findings:
             if strict:
                 raise ValueError(f"{finding} Correct the file, or leave out --strict.")
@@ -93,11 +98,13 @@ def model_batches(
             continue
         features = schema.encode(table if schema.named else table[:, : schema.n_columns])
         unseen, empty = schema.surprises(features)
-        if strict and unseen:
-            FileSurprises(table.height, Counter(unseen)).report(path, strict)
+        n_far, far = model.far_values(features)
+        found = FileSurprises(table.height, Counter(unseen), empty, None, n_far, Counter(far))
+        if strict:  # A column may yet get values in a later batch.
+            replace(found, empty=[]).report(path, strict)
         others = [table.get_column(key).alias(name) for name, key in keys.items() if key in table]
         yield Batch(pl.DataFrame(others), features, own.n_rows)
-        own.add(FileSurprises(table.height, Counter(unseen), empty))
+        own.add(found)
     if surprises is None:
         own.report(path, strict)
     else:

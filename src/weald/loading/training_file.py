@@ -13,6 +13,8 @@ from weald.tables.files import FileFormat, ReadOptions, read_for_fit
 from weald.tables.files.written_dates import parse_iso_dates
 from weald.tables.names import match_names
 
+_FEWEST_ID_GROUPS, _FEWEST_DATED_IDS = 3, 30
+
 
 @dataclass(frozen=True)
 class ColumnChoice:
@@ -71,10 +73,30 @@ def read_training(
             "but --time needs a value in every row."
         )
     groups, time = (roles[role].filter(used) if role in roles else None for role in ("group", "time"))
+    if time is None and "id" in roles and (dates := _id_dates(roles["id"].filter(used))) is not None:
+        time, roles = dates, roles | {"time": roles["id"]}
+    if groups is None and "id" in roles:
+        groups = id_groups(roles["id"].filter(used))
     names = {role: column.name for role, column in roles.items()}
     record = file_record(names, reason, len(y), target.null_count(), file_format)
     source = TrainingSource(task, y, [name for name in categorical if name in features.columns], record)
     return source, TrainingColumns(features.filter(used), y, weights, groups, time)
+
+
+def _id_dates(ids: pl.Series) -> pl.Series | None:
+    """An id that is a date is also the rows' time."""
+    dates = ids if ids.dtype.is_temporal() else parse_iso_dates(ids) if ids.dtype == pl.String else None
+    is_time = dates is not None and not dates.null_count() and dates.n_unique() >= _FEWEST_ID_GROUPS
+    return dates if is_time and len(ids) >= _FEWEST_DATED_IDS else None
+
+
+def id_groups(ids: pl.Series) -> pl.Series | None:
+    """If ids repeat, each row's group, as the first row with its id. A row without an id is alone."""
+    ids = ids.cast(pl.String).str.strip_chars().replace("", None).alias("id")
+    row = pl.col("index")
+    firsts = pl.when(pl.col("id").is_null()).then(row).otherwise(row.min().over("id"))
+    groups = ids.to_frame().with_row_index().select(firsts)
+    return groups.to_series() if _FEWEST_ID_GROUPS <= groups.n_unique() < len(ids) else None
 
 
 def read_columns(

@@ -48,6 +48,20 @@ class LinearTerm:
         folds = folds and LinearFolds(folds.folds, factor * folds.slopes, factor * folds.effects)
         return replace(self, slopes=factor * self.slopes, effects=factor * self.effects, by_fold=folds)
 
+    def plus(self, line: "LinearTerm") -> "LinearTerm":
+        """With the numeric features of another, which was fitted to every fold."""
+        names = "numeric", "lows", "highs", "centres", "slopes"
+        joined = {name: np.concatenate([getattr(self, name), getattr(line, name)]) for name in names}
+        assert self.by_fold
+        slopes = np.array([np.vstack([own, line.slopes]) for own in self.by_fold.slopes])
+        return replace(self, **joined, by_fold=replace(self.by_fold, slopes=slopes))
+
+    def in_one_fold(self, n_rows: int) -> "LinearTerm":
+        """For a term with so few numbers that leaving a row out would change nothing."""
+        return replace(
+            self, by_fold=LinearFolds(np.zeros(n_rows, np.int32), self.slopes[None], self.effects[None])
+        )
+
     def score(self, features: Features) -> np.ndarray:
         """(rows, width). There is no matrix product, whose last bits would depend on the batch."""
         sums = np.empty((shape_of(features)[0], self.slopes.shape[1]))

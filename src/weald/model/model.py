@@ -7,12 +7,14 @@ import numpy as np
 
 from weald.forest.forest import Forest
 from weald.forest.leaf_rows import LeafRows
+from weald.model.drift import Drift
 from weald.model.fingerprint import Fingerprint
 from weald.model.linear import LinearTerm
 from weald.model.record import FitRecord
 from weald.model.terms import BaggedTerm, ForestTerm
+from weald.model.timeline import Timeline
 from weald.model.uncertainty import Intervals, Sets
-from weald.tables.features import Features
+from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 from weald.tasks.task import Task
 
@@ -31,6 +33,8 @@ class Model:
     uncertainty: tuple[Intervals | Sets, ...] | None = None  # One for each target.
     leaf_rows: LeafRows | None = None  # Of the only forest, for quantiles.
     fingerprint: Fingerprint | None = None
+    timeline: Timeline | None = None
+    drift: Drift | None = None
     record: FitRecord = field(default_factory=FitRecord)
     notes: dict[str, Any] = field(default_factory=dict)  # JSON that the front doors keep with the model.
 
@@ -43,13 +47,19 @@ class Model:
     def n_trees(self) -> int:
         return sum(len(term.forest.trees) for term in self.terms)
 
+    def fingerprinted(self, features: Features, truth: np.ndarray) -> "Model":
+        n_nodes = sum(len(tree.nodes) for term in self.terms for tree in term.forest.trees)
+        return replace(self, fingerprint=Fingerprint.of(features, truth, n_nodes))
+
     def was_fitted_on(self, features: Features) -> bool:
         return self.fingerprint is not None and self.fingerprint.matches(features)
 
     def with_term(self, term: BaggedTerm) -> "Model":
         """A plain forest with other trees, and without what was learned about the present ones."""
         record = replace(self.record, errors=[], importances={}, importance_measure=None)
-        return replace(self, terms=(term,), uncertainty=None, leaf_rows=None, record=record)
+        return Model(
+            self.schema, self.task, (term,), fingerprint=self.fingerprint, record=record, notes=self.notes
+        )
 
     def with_record(self, **changes: Any) -> "Model":
         return replace(self, record=replace(self.record, **changes))
@@ -87,14 +97,37 @@ class Model:
         self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None = None
     ) -> np.ndarray:
         """Around these rows' scores, in the target's units: (rows, 2), or (rows, targets, 2)."""
-        pairs = zip(self._calibrated(Intervals), scores.T, strict=True)
-        bounds = [self.task.link(part.around(features, own, coverage, n_jobs)) for part, own in pairs]
+        pairs, when = (
+            zip(self._calibrated(Intervals), scores.T, strict=True),
+            (self.widening(features), bool(self.drift)),
+        )
+        bounds = [self.task.link(part.around(features, own, coverage, *when, n_jobs)) for part, own in pairs]
         return np.stack(bounds, axis=1) if len(bounds) > 1 else bounds[0]
 
-    def sets(self, scores: np.ndarray, coverage: float) -> list[np.ndarray]:
+    def sets(
+        self, features: Features, scores: np.ndarray, coverage: float, per_class: bool = False
+    ) -> list[np.ndarray]:
         """For each target, whether each class is in each row's set: (rows, classes)."""
         pairs = zip(self._calibrated(Sets), self.task.estimates(scores), strict=True)
-        return [part.among(probabilities, coverage) for part, probabilities in pairs]
+        when = self.widening(features), bool(self.drift)
+        return [part.among(probabilities, coverage, *when, per_class) for part, probabilities in pairs]
+
+    def widening(self, features: Features) -> np.ndarray:
+        """As `Timeline.widening`. Once true values have arrived, no row counts as inside the period."""
+        if self.timeline:
+            return self.timeline.widening(features, are_later=bool(self.drift))
+        return np.full(shape_of(features)[0], 1.0 if self.drift else 0.0)
+
+    def far_values(self, features: Features) -> tuple[int, dict[str, int]]:
+        """How many rows have a number far outside the training range, and how many each column has."""
+        schema, clock = self.schema, self.timeline and self.timeline.clock
+        found = {}
+        for feature, rows in self.fingerprint.far_cells(features) if self.fingerprint else ():
+            column = schema.column(schema.sources[feature])
+            if column.kind == "number" and not (clock and feature in clock.features):  # Time moves on.
+                found[column.name] = rows
+        n_rows = len(np.unique(np.concatenate(list(found.values())))) if found else 0
+        return n_rows, {name: len(rows) for name, rows in found.items()}
 
     def quantiles(self, features: Features, shares: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """A quantile forest's quantiles, in the target's units: (rows, shares)."""
@@ -103,7 +136,12 @@ class Model:
                 "This model does not know the training rows in its leaves, which quantiles need. Fit a "
                 "QuantileForestRegressor, and do not merge or replace its trees afterwards."
             )
-        return self.task.link(self.leaf_rows.quantiles(self.forest, features, shares, n_jobs))
+        found = self.leaf_rows.quantiles(self.forest, features, shares, n_jobs)
+        return self.task.link(self.with_bias(found))
+
+    def with_bias(self, scores: np.ndarray) -> np.ndarray:
+        """Scores of a plain forest's trees, with what `update` has added since."""
+        return scores if self.intercept is None else scores + self.intercept
 
     def can_cover(self, coverage: float) -> bool:
         """Whether enough rows were held out to calibrate intervals or sets for it."""

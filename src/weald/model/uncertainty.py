@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,12 @@ class ErrorQuantiles:
             raise ValueError(_too_few_rows(coverage, self.coverages[-1]))
         return float(self.values[self.coverages.searchsorted(coverage - ROUNDING)])
 
+    def at_most(self, coverage: float) -> float:
+        """The same, or the largest value if the rows were too few."""
+        return (
+            self.at(min(coverage, self.coverages[-1])) if self.coverages[-1] > 0 else float(self.values[-1])
+        )
+
 
 def _too_few_rows(coverage: float, most: float) -> str:
     needed, counted = math.ceil(coverage / (1 - coverage) - 1e-6), math.floor(most / (1 - most) + 1e-6)
@@ -56,21 +63,59 @@ class Intervals:
     band_of_bin: np.ndarray
     lowest: float | None  # Limits that the target was seen to have.
     highest: float | None
+    later: ErrorQuantiles | None = None  # Of rows after the training period, in `units`.
+
+    widens, size_metric = True, "width"
 
     def typical(self, widths: np.ndarray) -> float:
         return float(np.median(widths))
 
+    @property
+    def for_later(self) -> ErrorQuantiles:
+        return self.later or ErrorQuantiles(self.overall.coverages, self.overall.values / self._usual)
+
+    @property
+    def _usual(self) -> float:
+        return max(self.overall.at_most(0.9), self.overall.values[-1] / 1000, ROUNDING)
+
+    def units(self, features: Features, scores: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """About each row's half-width at 90%, inside the training period."""
+        return self._usual * self._scales(features, self.edges.searchsorted(scores), n_jobs)
+
+    def _scales(self, features: Features, bins: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return self.scale.predict(with_bins(features, bins), n_jobs)[:, 0]
+
     def around(
-        self, features: Features, scores: np.ndarray, coverage: float, n_jobs: int | None
+        self,
+        features: Features,
+        scores: np.ndarray,
+        coverage: float,
+        widening: np.ndarray,
+        is_tracked: bool,
+        n_jobs: int | None,
     ) -> np.ndarray:
-        """A lower and an upper bound for each row. Its score is always between them."""
-        overall = self.overall.at(coverage)
-        multiples = np.array([band.at_or_beyond(coverage, overall) for band in self.bands])
-        bins = self.edges.searchsorted(scores)
-        scales = self.scale.predict(with_bins(features, bins), n_jobs)[:, 0]
-        reach = multiples[self.band_of_bin][bins] * scales + ROUNDING * np.abs(scores)
-        lower = (scores - reach).clip(self.lowest, None)
-        upper = (scores + reach).clip(None, self.highest)
+        """A lower and an upper bound for each row. Its score is always between them.
+
+        A row whose `widening` is 0 is inside the training period. Until `is_tracked`, none is narrower.
+        """
+        overall, bins = self.overall.at(coverage), self.edges.searchsorted(scores)
+        by_band = [
+            band.at(coverage) if band.reaches(coverage) else max(overall, band.values[-1])
+            for band in self.bands
+        ]
+        multiples = np.array(by_band)[self.band_of_bin][bins]
+        lowest, highest = (
+            -np.inf if self.lowest is None else self.lowest,
+            np.inf if self.highest is None else self.highest,
+        )
+        if self.later and (is_later := widening > 0).any():
+            later = self.later.at_most(coverage) * self._usual * widening
+            multiples = np.where(is_later, later if is_tracked else np.maximum(later, multiples), multiples)
+            # The future may pass any extreme of the past, but a sign stays.
+            lowest = np.where(is_later, 0.0 if lowest >= 0 else -np.inf, lowest)  # type: ignore[assignment]
+            highest = np.where(is_later, 0.0 if highest <= 0 else np.inf, highest)  # type: ignore[assignment]
+        reach = multiples * self._scales(features, bins, n_jobs) + ROUNDING * np.abs(scores)
+        lower, upper = np.maximum(scores - reach, lowest), np.minimum(scores + reach, highest)
         return np.column_stack([np.minimum(lower, scores), np.maximum(upper, scores)])
 
 
@@ -79,12 +124,41 @@ class Sets:
     """For one target of classes. A row's nonconformity is that of its true class."""
 
     overall: ErrorQuantiles
+    by_class: tuple[ErrorQuantiles, ...] = ()  # Of each class's own rows. Format 1 has none.
+    later: ErrorQuantiles | None = None
+
+    widens, size_metric = False, "set_size"
 
     def typical(self, sizes: np.ndarray) -> float:
         return float(sizes.mean())
 
-    def among(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
-        return class_nonconformities(probabilities) <= self.overall.at(coverage)
+    @property
+    def for_later(self) -> ErrorQuantiles:
+        return self.later or self.overall
+
+    def among(
+        self,
+        probabilities: np.ndarray,
+        coverage: float,
+        widening: np.ndarray,
+        is_tracked: bool,
+        per_class: bool,
+    ) -> np.ndarray:
+        if per_class and not self.by_class:
+            raise ValueError("This model was saved before sets could cover each class. Fit it again.")
+        usual, later = self.overall.at(coverage), self.for_later.at_most(coverage)
+        limits: list[Any] = [usual, later if is_tracked else max(later, usual)]
+        if per_class:
+            # Later rows need as much more of each class as they do of all.
+            raised = (
+                self.overall.coverages[self.overall.values <= later].max(initial=0.0) if later > usual else 0
+            )
+            limits = [self._class_limits(coverage), self._class_limits(max(coverage, raised))]
+        return class_nonconformities(probabilities) <= np.where(widening[:, None] > 0, limits[1], limits[0])
+
+    def _class_limits(self, coverage: float) -> np.ndarray:
+        """A class with too few rows to tell is in every set."""
+        return np.array([own.at(coverage) if own.reaches(coverage) else 0.0 for own in self.by_class])
 
 
 def class_nonconformities(probabilities: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 from weald.atomic import FilePath, replacing
 from weald.evaluation.coverage import USUAL_COVERAGE, Coverage, measure_coverages
 from weald.evaluation.dataset import Dataset
+from weald.evaluation.new_rows import count_training_rows
 from weald.evaluation.scoring import Method, assess, how_to_score, score_rows
 from weald.insight.dependence import Dependence, partial_dependence
+from weald.insight.error_tables import training_rows_remark
 from weald.insight.importance import Importance, permutation_importance
 from weald.model.model import Model
 from weald.model.record import Assessment
@@ -30,7 +32,6 @@ class ReportContext:
 
     source: str | None = None  # Where the rows came from.
     ids: tuple[str, np.ndarray] | None = None  # A heading, and a name for each row. Default: its position.
-    errors_at_fit: Sequence[Assessment] = ()
     remarks: Sequence[str] = ()
 
 
@@ -56,6 +57,7 @@ class Report:
     model: Model
     context: ReportContext
     method: Method
+    n_scored: int
     n_rows: int  # Given. Those of weight 0, and training rows that every tree saw, are not scored.
     findings: list[TargetFindings]  # One for each target.
     importance: Importance
@@ -124,11 +126,16 @@ def make_report(model: Model, data: Dataset, context: ReportContext, n_jobs: int
             "Rows of weight 0, and training rows that every tree saw, do not count."
         )
     importance = permutation_importance(model, data, n_repeats=_SHUFFLES, max_rows=_MOST_ROWS, n_jobs=n_jobs)
+    if method == "given rows" and model.fingerprint:
+        n_seen = count_training_rows(model, model.fingerprint.matching_rows(data.features, data.truth))
+        context = replace(context, remarks=[*context.remarks, *training_rows_remark(n_seen, data.n_rows)])
     heading, ids = context.ids or ("Row", np.arange(data.n_rows))
     findings, features = [], take_rows(data.features, scored.rows)
     for target, coverages in enumerate(measure_coverages(model, data, scored, n_jobs)):
         outcomes = outcomes_of(task, target, data, scored)
         error = assess(task, scored, data.truth, data.weights, target, model.record.baseline)
+        if method != "given rows" and not target:  # Out of bag would flatter a model of rows in time.
+            error = next((own for own in model.record.errors if own.method == "latest rows"), error)
         worst = worst_rows(outcomes, model.schema, features, importance, (heading, ids[scored.rows]))
         findings.append(TargetFindings(outcomes, error, coverages, worst))
     largest = max(len(term.forest.trees) for term in model.terms)
@@ -142,4 +149,6 @@ def make_report(model: Model, data: Dataset, context: ReportContext, n_jobs: int
         if importance.values[index] > 0 and np.isfinite(column_cells(schema, data.features, index)).any():
             dependences[schema.names[index]] = partial_dependence(model, data.features, index, n_jobs=n_jobs)
     columns = column_table(model.schema, data.features, importance)
-    return Report(model, context, method, data.n_rows, findings, importance, dependences, columns)
+    return Report(
+        model, context, method, len(scored.rows), data.n_rows, findings, importance, dependences, columns
+    )

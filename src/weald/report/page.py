@@ -9,6 +9,7 @@ from typing import Any
 
 from weald.evaluation.coverage import USUAL_COVERAGE
 from weald.extras import from_extra
+from weald.insight.error_tables import error_rows
 from weald.tasks.task import METRIC_TITLES, metric_in_words
 from weald.wording import printable
 
@@ -44,6 +45,7 @@ def render(report: Any) -> str:
             report=report,
             picture=_picture,
             figure=metric_in_words,
+            error_rows=error_rows,
             titles=METRIC_TITLES,
             usual_coverage=USUAL_COVERAGE,
             version=version("weald"),

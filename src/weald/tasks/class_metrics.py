@@ -1,6 +1,6 @@
 """Metrics of class probabilities. `truth` holds indices, and `predicted` is (rows, classes)."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,50 +23,70 @@ def probability_of(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def class_metrics(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> Metrics:
-    given = probability_of(truth, predicted)
-    return {
+    """Areas are of each class that occurs against the rest, averaged. PR-AUC is there if a class is rare."""
+    weights = np.ones(len(truth)) if weights is None else weights / weights.max()
+    given, shares = probability_of(truth, predicted), class_shares(truth, predicted.shape[1], weights)
+    biases = np.average(predicted, 0, weights) - shares
+    found = {
         "accuracy": np.average(predicted.argmax(axis=1) == truth, weights=weights),
         "log_loss": np.average(-np.log(np.maximum(given, _LEAST_PROBABILITY)), weights=weights),
-        "auc": _mean_auc(truth, predicted, weights),
-    } | _imbalance_metrics(truth, predicted, weights)
+    }
+    present, is_binary = np.flatnonzero(shares), len(shares) == 2 and truth.max() < 2
+    if len(present) and truth.min() < truth.max():
+        # Of two classes the rare one is judged, by the second's probability, on which thresholds are set.
+        rare = int(shares.argmin())
+        scores = (
+            {rare: (1 if rare else -1) * predicted[:, 1]}
+            if is_binary
+            else {k: predicted[:, k] for k in present}
+        )
+        curves = [_Curve.of(truth == k, own, weights) for k, own in scores.items()]
+        found["auc"] = np.mean([curve.roc_area for curve in curves])
+        if len(present) > 1 and shares[present].min() * len(present) < _RARE_SHARE:
+            found["pr_auc"] = np.mean([curve.average_precision for curve in curves])
+            found |= _best_f1(curves[0], rare) if is_binary else {}
+    return found | {"bias": biases[1] if len(shares) == 2 else biases[np.abs(biases).argmax()]}
 
 
-def _imbalance_metrics(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> Metrics:
-    """Nothing unless a class is rare. Of two classes, they describe that one; of more, their mean."""
-    from sklearn.metrics import average_precision_score, precision_recall_curve
+class _Curve(NamedTuple):
+    """For each distinct score, falling: the weight of the rows from there up, in a class and outside it."""
 
-    shares = class_shares(truth, predicted.shape[1], weights)
-    present = np.flatnonzero(shares)
-    if len(present) < 2 or shares[present].min() * len(present) >= _RARE_SHARE:
-        return {}
-    judged = present if len(shares) > 2 else [rare := shares.argmin()]
-    areas = [average_precision_score(truth == k, predicted[:, k], sample_weight=weights) for k in judged]
-    if len(shares) > 2:
-        return {"pr_auc": float(np.mean(areas))}
-    sign = 1 if rare else -1  # The threshold is on the second class's probability, whichever is rare.
-    is_rare, scores = truth == rare, sign * predicted[:, 1]
-    precision, recall, cuts = precision_recall_curve(is_rare, scores, sample_weight=weights)
-    f1 = 2 * (precision * recall)[:-1] / np.maximum(precision + recall, _LEAST_PROBABILITY)[:-1]
-    best = f1.argmax()
-    left_out = sign * cuts[best - 1] if best else 1.0 - rare
-    threshold = _roundest_between(left_out, sign * cuts[best])
-    return {"pr_auc": areas[0], "best_f1": f1[best], "threshold": threshold}
+    cuts: np.ndarray
+    hits: np.ndarray
+    false_alarms: np.ndarray
+
+    @classmethod
+    def of(cls, is_member: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> "_Curve":
+        if scores.min() == scores.max():  # A baseline's.
+            return cls(
+                scores[:1], np.array([weights[is_member].sum()]), np.array([weights[~is_member].sum()])
+            )
+        order = np.argsort(-scores)
+        scores, inside, weights = scores[order], (weights * is_member)[order], weights[order]
+        lasts = np.append(scores[1:] != scores[:-1], True)
+        return cls(scores[lasts], inside.cumsum()[lasts], (weights - inside).cumsum()[lasts])
+
+    @property
+    def roc_area(self) -> float:
+        hits, false_alarms = np.append(0.0, self.hits), np.append(0.0, self.false_alarms)
+        return float(np.trapezoid(hits, false_alarms) / hits[-1] / false_alarms[-1])
+
+    @property
+    def average_precision(self) -> float:
+        return float(
+            np.sum(np.diff(self.hits, prepend=0.0) * self.hits / (self.hits + self.false_alarms))
+            / self.hits[-1]
+        )
+
+
+def _best_f1(curve: _Curve, rare: int) -> Metrics:
+    f1 = 2 * curve.hits / (curve.hits + curve.false_alarms + curve.hits[-1])
+    best, sign = len(f1) - 1 - f1[::-1].argmax(), 1 if rare else -1
+    left_out = sign * curve.cuts[best + 1] if best + 1 < len(f1) else 1.0 - rare
+    return {"best_f1": f1[best], "threshold": _roundest_between(left_out, sign * curve.cuts[best])}
 
 
 def _roundest_between(one: float, other: float) -> float:
     middle = float(one + other) / 2
     rounded = (round(middle, digits) for digits in range(1, 17))
     return next((number for number in rounded if min(one, other) < number < max(one, other)), middle)
-
-
-def _mean_auc(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    """Each class that occurs against the rest, averaged."""
-    from sklearn.metrics import roc_auc_score  # Slow to import, and reading saved figures needs none of it.
-
-    present = np.flatnonzero(np.bincount(truth))
-    if len(present) < 2:
-        return math.nan
-    if predicted.shape[1] == 2 and present.tolist() == [0, 1]:
-        present = present[1:]  # Both classes have the same area.
-    ranked = present[present < predicted.shape[1]]
-    return float(np.mean([roc_auc_score(truth == k, predicted[:, k], sample_weight=weights) for k in ranked]))

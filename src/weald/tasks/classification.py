@@ -12,7 +12,7 @@ from weald.forest.settings import Targets, leaf_width
 from weald.limits import MAX_CLASSES
 from weald.tables.levels import LevelCodes, level_of
 from weald.tasks.class_metrics import class_metrics, class_shares, probability_of
-from weald.tasks.links import Logistic
+from weald.tasks.links import Identity, Logistic
 from weald.tasks.losses import LogLoss
 from weald.tasks.targets import read_weights, refuse_first, refuse_missing, target_columns
 from weald.tasks.task import Metrics, Task
@@ -33,7 +33,7 @@ class Classification(Task):
         "accuracy": "drop in accuracy",
         "log_loss": "rise in log loss",
     }
-    baseline_title, quantity = "Always the majority", "probability of {}"
+    headline, baseline_title, quantity = "log_loss", "Always the majority", "probability of {}"
 
     @classmethod
     def learn(cls, y: Any, n_rows: int) -> tuple[Self, np.ndarray]:
@@ -69,14 +69,6 @@ class Classification(Task):
             columns.append(places[indices])
         return np.column_stack(columns)
 
-    def rescore(self, other: Self, scores: np.ndarray) -> np.ndarray:
-        if other.n_classes == self.n_classes:
-            return scores
-        shares = np.zeros((len(scores), self.n_classes[0]))
-        shares[:, label_indices(other.outputs, self.classes[0])] = other.estimates_by_output(scores)
-        with np.errstate(divide="ignore"):  # A class that the fit never saw has no chance.
-            return self.link.inverse(shares[:, -self.width :])
-
     def targets(self, truth: np.ndarray, weights: np.ndarray | None = None) -> Targets:
         return Targets(truth.T, self.n_classes, weights)
 
@@ -84,10 +76,21 @@ class Classification(Task):
         distinct, which = distinct_rows(truth)
         return distinct, np.bincount(which, weights)
 
-    def under_its_loss(self) -> Self:
+    def under_its_loss(self, truth: np.ndarray) -> Self:
         if self.n_classes == (1,):
             raise ValueError(f"y holds only one class, {self.outputs[0]!r}. Add rows of another.")
         return replace(self, link=self.loss.link)
+
+    def perfect_scores(self, truth: np.ndarray) -> np.ndarray:
+        if self.width == 1:
+            return (truth == 1).astype(np.float64)
+        return np.hstack(
+            [own[:, None] == np.arange(count) for own, count in zip(truth.T, self.n_classes, strict=True)],
+            dtype=np.float64,
+        )
+
+    def of_means(self) -> Self:
+        return replace(self, link=Identity())
 
     def strata(self, truth: np.ndarray) -> np.ndarray:
         return distinct_rows(truth)[1]
@@ -198,6 +201,9 @@ class Classification(Task):
             if np.count_nonzero(shares := np.bincount(indices, weights)) > 1:
                 own[:] = 1 - 2 * shares[indices] + np.sum(shares**2)
         return np.sqrt(np.maximum(squares, 0.0))
+
+    def differences(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return (ones != others).mean(axis=1)
 
     def row_losses(self, scoring: str, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
         losses = np.empty((*scores.shape[:2], len(self.names)))

@@ -7,8 +7,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Identity:
+    lowest: float | None = None  # No prediction is below it.
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return scores
+        return scores if self.lowest is None else np.maximum(scores, self.lowest)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         return values
@@ -19,9 +21,10 @@ class Exp:
     """Undoes a log target. The trees were fitted to log(target + offset)."""
 
     offset: float = 0.0
+    lowest: float | None = None
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) - self.offset
+        return Identity(self.lowest)(np.exp(scores) - self.offset)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         if (least := values.min(initial=1.0)) + self.offset <= 0:

@@ -18,6 +18,10 @@ class Loss(ABC):
         """With respect to the scores. Under a canonical link it is the prediction less the truth."""
         return self.link(scores) - truth
 
+    def newton_step(self, truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What to add to every row's score. The weights sum to 1, and the Hessian is 1 unless overridden."""
+        return -weights @ self.gradient(truth, scores)
+
     def best_constant(self, mean: np.ndarray, n_rows: int) -> np.ndarray:
         """The score that predicts this mean of the truth."""
         return self.link.inverse(mean)
@@ -49,6 +53,11 @@ class LogLoss(Loss):
             return (np.maximum(scores, 0.0) + np.log1p(np.exp(-np.abs(scores))) - truth * scores)[:, 0]
         lowered = scores - scores.max(axis=1, keepdims=True)
         return np.log(np.exp(lowered).sum(axis=1)) - np.einsum("ij,ij->i", truth, lowered)
+
+    def newton_step(self, truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        shares = self.link(scores)
+        hessian = weights @ (shares * (1 - shares)) * (1 if scores.shape[1] == 1 else 1.5)  # Classes compete.
+        return np.clip(super().newton_step(truth, scores, weights) / (hessian + 0.25 / len(truth)), -2, 2)
 
     def best_constant(self, mean: np.ndarray, n_rows: int) -> np.ndarray:
         """An absent class gets half a row's share."""

@@ -16,7 +16,7 @@ from weald.wording import printable
 class Regression(Task):
     kind, loss, criterion = "regression", SquaredError(), "squared_error"
     scorings = {"r2": "drop in R²", "absolute_error": "rise in mean absolute error"}  # noqa: RUF012
-    baseline_title, quantity = "Always the mean", "predicted {}"
+    headline, baseline_title, quantity = "rmse", "Always the mean", "predicted {}"
 
     @classmethod
     def learn(cls, y: Any, n_rows: int) -> tuple[Self, np.ndarray]:
@@ -38,6 +38,14 @@ class Regression(Task):
 
     def targets(self, truth: np.ndarray, weights: np.ndarray | None = None) -> Targets:
         return Targets(self.link.inverse(truth).T, weights=weights)
+
+    def under_its_loss(self, truth: np.ndarray) -> Self:
+        """A blend can overshoot, so a target that is never negative gets a floor."""
+        link: Any = self.link
+        return replace(self, link=replace(link, lowest=0.0)) if truth.min() >= 0 else self
+
+    def perfect_scores(self, truth: np.ndarray) -> np.ndarray:
+        return self.link.inverse(truth)
 
     def examples(self, truth: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         total = len(truth) if weights is None else weights.sum()
@@ -85,6 +93,9 @@ class Regression(Task):
             found["r2"] = 1 - (found["rmse"] / deviation) ** 2
         if truth.min() >= 0:
             found["rmsle"] = root_mean_square(np.log1p(np.maximum(estimates, 0)) - np.log1p(truth), weights)
+        found["bias"] = np.average(errors, weights=weights)
+        if isinstance(self.link, Exp) and (mean := self.baseline(truth, weights)[0]) > 0:
+            found["total"] = 1 + found["bias"] / mean
         return found
 
     def distances(self, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -94,6 +105,9 @@ class Regression(Task):
         values = self.link.inverse(truth)
         varies = values.min(axis=0) < values.max(axis=0)  # The mean of equal numbers may be rounded.
         return np.abs(values - np.sum(weights[:, None] * values, axis=0)) * varies
+
+    def differences(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.abs(self.link.inverse(ones) / 2 - self.link.inverse(others) / 2).mean(axis=1)
 
     @property
     def error_titles(self) -> tuple[str, str]:

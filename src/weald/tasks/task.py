@@ -24,13 +24,19 @@ METRIC_TITLES = {
     "pr_auc": "PR-AUC",
     "best_f1": "Best F1",
     "threshold": "Threshold of the best F1",
+    "bias": "Bias",
+    "total": "Predicted total / true",
+    "coverage": "Coverage at 90%",
+    "width": "Median width",
+    "set_size": "Classes in a set",
 }
+HIGHER_IS_BETTER = {"r2", "accuracy", "auc", "pr_auc", "best_f1"}
 
 
 def metric_in_words(name: str, value: float | None) -> str:
     if value is None:
         return ""
-    if name not in ("mae", "rmse"):  # Only these have the target's units, and so any size.
+    if name not in ("mae", "rmse", "bias", "width"):  # Only these have the target's units, and so any size.
         return f"{value:z.4f}"
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
 
@@ -55,6 +61,7 @@ class Task(ABC):
     loss: ClassVar[Loss]
     criterion: ClassVar[str]  # The trees' usual one.
     scorings: ClassVar[dict[str, str]]  # Those of permutation importance, with their titles.
+    headline: ClassVar[str]  # The metric that stands for all, where there is room for one.
     baseline_title: ClassVar[str]
     quantity: ClassVar[str]  # How a plot names one of `outputs`.
 
@@ -72,10 +79,6 @@ class Task(ABC):
         """Another task's truth in this one's coding."""
         return truth
 
-    def rescore(self, other: Self, scores: np.ndarray) -> np.ndarray:
-        """Scores of one target, from a fit on some of this task's rows, as this task would give them."""
-        return scores if other.link == self.link else self.link.inverse(other.link(scores))
-
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """The truth of new rows."""
         other, truth = self.learn(y, n_rows)
@@ -91,8 +94,16 @@ class Task(ABC):
     def examples(self, truth: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """A few rows of truth, and their weights, that have the range and the totals of all."""
 
-    def under_its_loss(self) -> Self:
+    @abstractmethod
+    def under_its_loss(self, truth: np.ndarray) -> Self:
         """The task as AutoForest fits it, with scores that `loss` can judge."""
+
+    @abstractmethod
+    def perfect_scores(self, truth: np.ndarray) -> np.ndarray:
+        """What a perfect plain forest would predict: (rows, width)."""
+
+    def of_means(self) -> Self:
+        """The task whose scores are means of `perfect_scores`."""
         return self
 
     def strata(self, truth: np.ndarray) -> np.ndarray:
@@ -202,6 +213,10 @@ class Task(ABC):
     @abstractmethod
     def deviations(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The `distances` of the best constant, as (rows, targets). The weights sum to 1."""
+
+    @abstractmethod
+    def differences(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """How far apart two lists of truth are in each row, on the scale of the fit."""
 
     def row_losses(self, scoring: str, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Under one of `scorings` other than "r2", in the shape of `distances`."""

@@ -17,12 +17,13 @@ from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
 from weald.forest.workspace import grower_kernels
 from weald.kernels import foresee
-from weald.model.fingerprint import Fingerprint
 from weald.model.model import Model
 from weald.model.terms import BaggedTerm
 from weald.progress import progress_bar
 from weald.training.recipe import Fit, Recipe
 from weald.warning import warn
+
+_MOST_REFITTED_TREES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +69,14 @@ class BaggingRecipe(Recipe):
         """Rows are drawn uniformly, so that heavy ones are sometimes out of bag too."""
         return replace(super().for_summary(log_target), draws_by_weight=False)
 
-    def for_scores_alone(self) -> Self:
-        return replace(self, reviews=False, scores_out_of_bag=False, keeps_leaf_rows=False, earlier=None)
+    def for_refits(self) -> Self:
+        return replace(
+            self,
+            n_trees=min(self.n_trees, _MOST_REFITTED_TREES),
+            scores_out_of_bag=False,
+            keeps_leaf_rows=False,
+            earlier=None,
+        )
 
     @property
     def kept_trees(self) -> list[Tree]:
@@ -90,7 +97,9 @@ class BaggingRecipe(Recipe):
         settings, weights = self.settings_for(blank, data.n_rows), data.weights
         if not settings.balance_bags:
             weights = blank.task.weigh(self.class_weight, data.truth, weights)
-        chances, weights = (weights, None) if self.draws_by_weight else (None, weights)
+        chances, weights = (
+            (weights, None) if self.draws_by_weight and data.groups is None else (None, weights)
+        )
         sampling = self.sampling_for(data.n_rows, chances, data.groups)
         if self.earlier:
             self._check_warm_start(self.earlier, blank, settings)
@@ -102,11 +111,13 @@ class BaggingRecipe(Recipe):
         n_untraced = 0 if self.earlier and _was_grown_alike(self.earlier, job) else len(self.kept_trees)
         forest = forest_of(job.blank, job.settings, self.kept_trees + new_trees)
         term = BaggedTerm(forest, sampling=None if n_untraced else sampling)
-        model = replace(job.blank, terms=(term,), fingerprint=Fingerprint.of(data.features))
+        model = replace(job.blank, terms=(term,)).fingerprinted(data.features, data.truth)
         if self.keeps_leaf_rows:
             targets = replace(job.targets, weights=data.weights)
             model = replace(model, leaf_rows=place_rows(forest, data.features, targets, self.n_jobs))
-        if not self.scores_out_of_bag:
+        # Groups or times ask for an honest error, which bags give without another fit.
+        is_asked = (data.groups is not None or data.times is not None) and sampling.draws and not n_untraced
+        if not (self.scores_out_of_bag or is_asked):
             return Fit(model)
         scores = _traced_trees(forest, n_untraced).predict_out_of_bag(data.features, sampling, self.n_jobs)
         return self.calibrated(model, data, HeldOut.where_scored(out_of_bag_kind(data.groups), scores))

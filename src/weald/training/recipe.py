@@ -8,14 +8,15 @@ import numpy as np
 
 from weald.evaluation.conformal import calibrate
 from weald.evaluation.dataset import Dataset
+from weald.evaluation.forecasts import Origin
 from weald.evaluation.holdout import read_groups, read_times
 from weald.evaluation.scoring import HeldOut
+from weald.evaluation.structure import RowStructure
 from weald.model.model import Model
 from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 from weald.tasks.targets import read_weights, refuse_first
 from weald.tasks.task import Task
-from weald.training.review import review
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Fit(NamedTuple):
     model: Model
     held_out: HeldOut | None = None
     truth: np.ndarray | None = None  # Of the held-out rows.
+    in_period: HeldOut | None = None  # Out-of-bag scores, if `held_out` is of the latest rows.
+    again: "Recipe | None" = None  # Repeats the fit on other rows, with nothing left to choose.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,26 +82,28 @@ class Recipe(ABC):
     class_weight: Any = None
     n_jobs: int | None = None
     verbose: bool = False
-    reviews: bool = False  # Whether to fill in the model's record.
-
-    follows_time = False  # Whether `fit` itself holds out the latest rows, when the rows have times.
+    time_limit: float | None = None
+    finds_structure: bool = False  # Whether to look for copies and for a time, unasked.
+    ranks_columns: bool = False  # Whether to record their permutation importance.
 
     @abstractmethod
     def fit(self, blank: Model, data: Dataset) -> Fit: ...
 
     def for_summary(self, log_target: bool) -> Self:
-        """As the command line fits: with all that the model's summary shows."""
-        return replace(self, reviews=True, reader=replace(self.reader, log_target=log_target))
+        """As the command line fits: with all that the model's summary can show."""
+        reader = replace(self.reader, log_target=log_target)
+        return replace(self, reader=reader, finds_structure=True, ranks_columns=True)
 
-    def for_scores_alone(self) -> Self:
-        """Without the work that only a model to keep needs."""
-        return replace(self, reviews=False)
+    def for_forecasts(
+        self, blank: Model, data: Dataset, structure: RowStructure, origins: list[Origin]
+    ) -> Self:
+        """With whatever later rows show to help."""
+        return self
+
+    def for_refits(self) -> Self:
+        """For fits that only measure the error."""
+        return self
 
     def calibrated(self, model: Model, data: Dataset, held_out: HeldOut) -> Fit:
         """The last step of every fit that has held-out scores."""
-        # Only rows that were held out by time tell how the error drifts.
-        times = data.times if held_out.kind == "latest rows" else None
-        model = calibrate(model, data._replace(times=times), held_out, self.n_jobs)
-        if self.reviews:
-            model = review(model, data, held_out, self.seed, self.n_jobs)
-        return Fit(model, held_out, data.truth[held_out.rows])
+        return Fit(calibrate(model, data, held_out, self.n_jobs), held_out, data.truth[held_out.rows])

@@ -16,6 +16,7 @@ from weald.forest.settings import Sampling
 from weald.forest.tree import level_offsets
 from weald.kernels.layouts.nodes import is_leaf
 from weald.limits import MAX_CELL_LENGTH, MAX_CLASSES, MAX_ROWS
+from weald.model.drift import COVERAGES, GAINS, Drift
 from weald.model.file.archive import ArchiveEntry, ArchiveWriter, pack_array
 from weald.model.file.tree_packing import pack_forest, read_forest
 from weald.model.fingerprint import Fingerprint
@@ -23,6 +24,7 @@ from weald.model.linear import LinearFolds, LinearTerm
 from weald.model.model import Model
 from weald.model.record import FitRecord
 from weald.model.terms import BaggedTerm, BoostedTerm, ForestTerm, Role
+from weald.model.timeline import Timeline
 from weald.model.uncertainty import ErrorQuantiles, Intervals, Sets
 from weald.tables.schema import Schema
 from weald.tasks.classification import Classification
@@ -39,7 +41,7 @@ def describe(value: Any, writer: ArchiveWriter) -> Any:
     """Write the arrays within a value, and return the rest as JSON. A dataclass is its kind and fields."""
     if isinstance(value, Schema):
         return value.to_json()
-    if isinstance(value, FitRecord):
+    if isinstance(value, FitRecord | Timeline):
         return asdict(value)
     if isinstance(value, Forest):
         return pack_forest(value, writer)
@@ -71,8 +73,7 @@ def read_model(manifest: ArchiveEntry) -> Model:
     manifest.allow_only({*_REQUIRED_PARTS, *_OPTIONAL_PARTS})
     model = Model(_read_schema(manifest["schema"]), _read_task(manifest["task"]))
     if entry := manifest.get("fingerprint"):
-        known = Fingerprint(entry["n_rows"].whole(1, MAX_ROWS), entry["digest"].of_type(str))
-        model = replace(model, fingerprint=known)
+        model = replace(model, fingerprint=_read_fingerprint(entry, model))
     model = replace(model, terms=tuple(_read_term(entry, model) for entry in manifest["terms"].items(1)))
     for name, read in _OPTIONAL_PARTS.items():
         if name in manifest.value:
@@ -91,7 +92,8 @@ def _read_task(entry: ArchiveEntry) -> Task:
     names, link = tuple(name.of_type(str) for name in entry["names"].items(1)), entry["link"]
     if entry["kind"].choice(["Regression", "Classification"]) == "Regression":
         is_log = link["kind"].choice(["Identity", "Exp"]) == "Exp"
-        return Regression(names, Exp(link["offset"].number()) if is_log else Identity())
+        lowest = saved.number() if (saved := link.get("lowest")) else None
+        return Regression(names, Exp(link["offset"].number(), lowest) if is_log else Identity(lowest))
     classes = tuple(map(_read_labels, entry["classes"].items(len(names), len(names))))
     is_logistic = link["kind"].choice(["Identity", "Logistic"]) == "Logistic"
     link.require(len(names) == 1 or not is_logistic, "is for one target")
@@ -113,6 +115,19 @@ def _read_labels(entry: ArchiveEntry) -> np.ndarray:
     entry.require(0 < len(labels) <= MAX_CLASSES, "has no labels, or too many")
     entry.require((labels[:-1] < labels[1:]).all(), "is not sorted and distinct")
     return labels
+
+
+def _read_fingerprint(entry: ArchiveEntry, model: Model) -> Fingerprint:
+    n_rows, hashes, ranges = entry["n_rows"].whole(1, MAX_ROWS), np.empty(0, np.uint32), np.empty((2, 0))
+    if entry.get("hashes"):
+        hashes, ranges = (
+            entry["hashes"].array((np.uint32,), None),
+            entry["ranges"].array((np.float64,), 2, None),
+        )
+    entry.require(
+        len(hashes) <= n_rows and ranges.shape[1] in (0, model.schema.n_features), "has the wrong size"
+    )
+    return Fingerprint(n_rows, entry["digest"].of_type(str), hashes, ranges)
 
 
 def _n_training_rows(entry: ArchiveEntry, model: Model) -> int:
@@ -147,7 +162,8 @@ def _read_linear(entry: ArchiveEntry, model: Model) -> LinearTerm:
     numeric = entry["numeric"].indices(len(counts), None).astype(np.int64)
     categorical = entry["categorical"].indices(len(counts), None).astype(np.int64)
     entry.require(not counts[numeric].any() and counts[categorical].all(), "mistakes a feature's kind")
-    entry.require((np.bincount(np.append(numeric, categorical)) <= 1).all(), "names a feature twice")
+    uses = np.bincount(np.append(numeric, categorical))
+    entry.require((uses <= 2).all(), "names a feature too often")  # A trend may read one again.
     lengths = counts[categorical] + 1
     firsts = entry["firsts"].indices(2**62, len(categorical)).astype(np.int64)
     entry.require(np.array_equal(firsts, level_offsets(counts[categorical])), "misplaces its levels")
@@ -168,9 +184,18 @@ def _read_uncertainty(entry: ArchiveEntry, model: Model) -> tuple[Intervals | Se
     parts = entry.items(len(model.task.names), len(model.task.names))
     kind = "Sets" if isinstance(model.task, Classification) else "Intervals"
     entry.require(all(part["kind"].value == kind for part in parts), "is for another task")
-    if kind == "Sets":
-        return tuple(Sets(_read_quantiles(part["overall"], -1.0)) for part in parts)
+    if isinstance(model.task, Classification):
+        return tuple(map(_read_sets, parts, model.task.n_classes))
     return tuple(_read_intervals(part, model) for part in parts)
+
+
+def _read_sets(entry: ArchiveEntry, n_classes: int) -> Sets:
+    saved = entry["by_class"].items() if entry.get("by_class") else []
+    entry.require(len(saved) in (0, n_classes), "does not have quantiles for each class")
+    later = _read_quantiles(entry["later"], -1.0) if entry.get("later") else None
+    return Sets(
+        _read_quantiles(entry["overall"], -1.0), tuple(_read_quantiles(own, -1.0) for own in saved), later
+    )
 
 
 def _read_intervals(entry: ArchiveEntry, model: Model) -> Intervals:
@@ -183,7 +208,8 @@ def _read_intervals(entry: ArchiveEntry, model: Model) -> Intervals:
     lowest, highest = entry["lowest"].read(float | None), entry["highest"].read(float | None)
     entry.require(lowest is None or highest is None or lowest <= highest, "has limits that cross")
     overall = _read_quantiles(entry["overall"], 0.0)
-    return Intervals(edges, scale, overall, bands, band_of_bin, lowest, highest)
+    later = _read_quantiles(entry["later"], 0.0) if entry.get("later") else None
+    return Intervals(edges, scale, overall, bands, band_of_bin, lowest, highest, later)
 
 
 def _read_quantiles(entry: ArchiveEntry, least: float) -> ErrorQuantiles:
@@ -210,17 +236,51 @@ def _read_leaf_rows(entry: ArchiveEntry, model: Model) -> LeafRows:
     return LeafRows(targets, weights, tuple(leaves))
 
 
+def _read_timeline(entry: ArchiveEntry, model: Model) -> Timeline:
+    timeline: Timeline = entry.read(Timeline)
+    entry.require(timeline.horizon > 0 and 0 <= timeline.growth <= 1, "is out of range")
+    if clock := timeline.clock:
+        counts, most = model.schema.level_counts, 3 if clock.kind == "calendar" else 1
+        is_sound = 0 < len(clock.features) <= most and all(
+            0 <= index < len(counts) for index in clock.features
+        )
+        n_months = counts[clock.features[1]] if is_sound and clock.features[1:] else 0
+        is_sound = is_sound and len(clock.months) == n_months and set(clock.months) <= set(range(13))
+        entry.require(is_sound, "has a clock that does not match the schema")
+    return timeline
+
+
+def _read_drift(entry: ArchiveEntry, model: Model) -> Drift:
+    width, n_targets = model.task.width, len(model.task.names)
+    errors = entry["errors"].floats(None, n_targets)
+    weights = entry["weights"].floats(len(errors))
+    entry.require((weights >= 0).all(), "has a negative weight")
+    biases = (
+        entry["bias"].floats(width),
+        entry["biases"].floats(len(GAINS), width),
+        entry["losses"].floats(len(GAINS)),
+    )
+    return Drift(
+        entry["n_rows"].whole(), *biases, errors, weights, entry["shifts"].floats(len(COVERAGES), n_targets)
+    )
+
+
 def _read_record(entry: ArchiveEntry, model: Model) -> FitRecord:
     record: FitRecord = entry.read(FitRecord)
     entry.require(len(record.baseline) in (0, len(model.task.outputs)), "has a baseline for another task")
     for error in record.errors:
         entry.require(error.rare_class in (None, *range(len(record.baseline))), "names an unknown class")
-        entry.require({*error.model, *error.baseline} <= METRIC_TITLES.keys(), "names an unknown metric")
+        entry.require(
+            {*error.model, *error.baseline, *error.naive, *error.ranges} <= METRIC_TITLES.keys(),
+            "names an unknown metric",
+        )
     return record
 
 
 # Each reader gets its entry, and the model as read so far.
 _OPTIONAL_PARTS: dict[str, Callable[[ArchiveEntry, Model], Any]] = {
+    "drift": _read_drift,
+    "timeline": _read_timeline,
     "fingerprint": lambda entry, model: model.fingerprint,  # The terms needed it first.
     "intercept": lambda entry, model: entry.floats(model.task.width),
     "leaf_rows": _read_leaf_rows,

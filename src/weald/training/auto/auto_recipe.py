@@ -2,65 +2,94 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from weald.evaluation.dataset import Dataset
+from weald.evaluation.forecasts import Origin
 from weald.evaluation.holdout import latest_rows
 from weald.evaluation.scoring import HeldOut, out_of_bag_kind
+from weald.evaluation.structure import RowStructure
 from weald.forest.threads import thread_count
 from weald.kernels import foresee
-from weald.model.fingerprint import Fingerprint
 from weald.model.linear import LinearTerm
 from weald.model.model import Model
 from weald.progress import progress_bar
 from weald.tasks.links import Identity
 from weald.tasks.task import Task
 from weald.training.auto.parts import Part, settings_in_words
-from weald.training.auto.search import SearchOutcome, search
+from weald.training.auto.search import SearchOutcome, repeat, search
 from weald.training.auto.search_data import SearchData
 from weald.training.recipe import Fit, Recipe
+from weald.training.trend import Trend, choose_trend
 
 _KERNELS = (
     *("splitter.best", "grower.grow_trees", "splitter.drawn", "boosting_rounds.add_rounds", "routing.route"),
     *("row_lists.draw_bag", "node_sums.values", "criteria.squared_error"),
 )
+_REPEATED_FOLDS = 3  # Fewer chains are quicker, and err a little more.
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoRecipe(Recipe):
-    time_limit: float | None = None
+    finds_structure: bool = True
+    trend: Trend | None = None
+    outcome: SearchOutcome | None = None  # Of an earlier search, to repeat.
 
-    follows_time = True
+    def for_forecasts(
+        self, blank: Model, data: Dataset, structure: RowStructure, origins: list[Origin]
+    ) -> Self:
+        return replace(
+            self, trend=choose_trend(blank, data, structure, origins, self.seed, thread_count(self.n_jobs))
+        )
 
     def fit(self, blank: Model, data: Dataset) -> Fit:
-        task, level_counts = blank.task.under_its_loss(), blank.schema.level_counts
-        latest = None if data.times is None else latest_rows(data.times)
+        task, level_counts = blank.task.under_its_loss(data.truth), blank.schema.level_counts
+        latest = None if data.times is None or self.outcome else latest_rows(data.times)
         weighed = data._replace(weights=task.weigh(self.class_weight, data.truth, data.weights))
         _require_rows_to_hold_out(weighed, latest)
         foresee(*_KERNELS, *(["level_order.order_levels"] if level_counts.any() else []))
-        standard, centre, unit = _standardised(task, weighed)
-        unlinked, threads = replace(task, link=Identity()), thread_count(self.n_jobs)
-        rows = SearchData(standard, unlinked, level_counts, self.seed, threads)
+        line = self.trend and self.trend.fit(task, data)
+        along = line.score(data.features) if line else np.zeros((data.n_rows, 1))
+        standard, centre, unit = _standardised(task, weighed, along[:, 0])
+        rows = SearchData(
+            standard, replace(task, link=Identity()), level_counts, self.seed, thread_count(self.n_jobs)
+        )
         # The last bits of a threaded matrix product depend on the number of threads.
         with (
             _thread_pools().limit(limits=1, user_api="blas"),
-            progress_bar("Growing and judging trees", None, self.verbose) as progress,
+            progress_bar(
+                "Testing on later rows" if self.outcome else "Growing and judging trees", None, self.verbose
+            ) as progress,
         ):
-            outcome = search(replace(rows, progress=progress), latest, self.time_limit)
+            if self.outcome:
+                outcome = repeat(replace(rows, progress=progress, most_folds=_REPEATED_FOLDS), self.outcome)
+            else:
+                outcome = search(replace(rows, progress=progress), latest, self.time_limit)
 
-        scores = centre + unit * outcome.scores
-        held_out = HeldOut(out_of_bag_kind(data.groups), np.arange(data.n_rows), scores)
-        if latest is not None:
-            held_out = HeldOut("latest rows", np.flatnonzero(latest), scores)
         terms = [outcome.final[part].term.times(share * unit) for part, share in outcome.weights.items()]
         forests = tuple(term for term in terms if not isinstance(term, LinearTerm))
         linear = next((term for term in terms if isinstance(term, LinearTerm)), None)
-        intercept, fingerprint = centre + unit * outcome.intercept, Fingerprint.of(data.features)
-        model = Model(blank.schema, task, forests, linear, intercept, fingerprint=fingerprint)
-        model = model.with_record(search=_summary(outcome, held_out, rows, task, unit))
-        return self.calibrated(model, data, held_out)
+        if line:
+            linear = linear.plus(line) if linear else line.in_one_fold(data.n_rows)
+        model = Model(blank.schema, task, forests, linear, centre + unit * outcome.intercept)
+        own = HeldOut(
+            out_of_bag_kind(data.groups), np.arange(data.n_rows), along + centre + unit * outcome.own
+        )
+        if self.outcome:
+            return self.calibrated(model, data, own)
+        held_out = own
+        if latest is not None:
+            held_out = HeldOut(
+                "latest rows", np.flatnonzero(latest), along[latest] + centre + unit * outcome.scores
+            )
+        rise = float(np.ptp(along) * np.sign(line.slopes[0, 0])) if line else None
+        words = _summary(outcome, held_out, rows, task, unit)
+        model = model.with_record(search=words, cut_short=outcome.cut_short, trend=rise)
+        model = self.calibrated(model.fingerprinted(data.features, data.truth), data, own).model
+        return Fit(model, held_out, data.truth[held_out.rows], own, replace(self, outcome=outcome))
 
 
 @cache
@@ -81,14 +110,14 @@ def _require_rows_to_hold_out(data: Dataset, latest: np.ndarray | None) -> None:
         )
 
 
-def _standardised(task: Task, data: Dataset) -> tuple[Dataset, float, float]:
+def _standardised(task: Task, data: Dataset, trend: np.ndarray) -> tuple[Dataset, float, float]:
     """Weights that average 1, and numbers with mean 0 and within ±2; then the numbers' centre and unit."""
     if data.weights is not None:
         weights = data.relative_weights
         data = data._replace(weights=weights / weights[weights > 0].mean())
     if not task.loss.is_quadratic:
         return data, 0.0, 1.0
-    values = task.targets(data.truth).values[0]
+    values = task.targets(data.truth).values[0] - trend
     size = _power_of_two_below(np.abs(values).max())
     is_constant = values.min() == values.max()  # The mean of equal numbers may be rounded.
     mean = values[0] / size if is_constant else np.average(values / size, weights=data.weights)
@@ -123,10 +152,8 @@ def _summary(outcome: SearchOutcome, held_out: HeldOut, rows: SearchData, task: 
     if not loss.is_quadratic:
         fitted = f"The weights and an intercept were fitted by {loss_title}"
         lines.append(f"{fitted}, to calibrate the probabilities.")
-    if outcome.cut_short:
-        lines.append("The time limit cut the search short.")
     if held_out.kind == "latest rows":
-        lines.append(f"The kept parts were then grown again on all {len(rows):,} rows.")
+        return "\n".join([*lines, f"The kept parts were then grown again on all {len(rows):,} rows."])
     losses = loss.of_rows(rows.truth[held_out.rows], outcome.scores)
     error = loss.figure(float(np.average(losses, weights=rows.weights[held_out.rows])), unit)
     weighted = "" if rows.data.weights is None else ", weighted,"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class SearchOutcome(NamedTuple):
     intercept: np.ndarray
     scores: np.ndarray  # Held out, of the judged rows.
     cut_short: bool
+    shares: dict[Part, float]  # Of each blended part's scores, which include its base's.
+    own: np.ndarray  # Held-out scores of all the rows.
 
 
 class _Mix(NamedTuple):
@@ -47,35 +50,44 @@ def search(rows: SearchData, latest: np.ndarray | None, time_limit: float | None
     mix = _without_idle_parts(trial, tried)
 
     weights = _part_weights(mix, tried)
-    final = {part: part for part in weights}
-    if latest is not None:
-        whole = Trial(rows)
-        for part in weights:
-            final[part] = part.recipe.fit(whole, part.base and final[part.base])
+    final = {part: part for part in weights} if latest is None else _regrown(rows, weights)
+    shares = {part: share for part, share in zip(mix.parts, mix.blend.weights.tolist(), strict=True) if share}
     scores, intercept = mix.blend.scores(_stack(mix.parts)), mix.blend.intercept
     if latest is not None and not rows.task.loss.is_quadratic:
-        scores, intercept = _recalibrated(mix, trial, final, rows, latest)
+        # The blend's intercept has seen the later mix of classes. It would flatter the report, and would
+        # count twice once the trees have learned that mix too. So each rests on its own trees' scores.
+        earlier = _blended(shares, {part: part for part in shares}, trial.grown)
+        scores = scores - intercept + fit_intercept(earlier, trial.grown, trial.grown.weights)
+        intercept = fit_intercept(_blended(shares, final, rows), rows, rows.weights * latest)
     elif trial.judged.n_units < _FEW_ROWS and trial.judged.n_folds > 1:
         scores = cross_fitted_scores(_stack(tried), trial.judged, is_mean=latest is not None)
+    own = scores if latest is None else _blended(shares, final, rows) + intercept
     intercept = intercept + sum(weight * final[part].offset for part, weight in weights.items())
     losses = {part: _mixed(trial, [part]).loss for part in tried}
-    return SearchOutcome(screened, losses, weights, final, intercept, scores, trial.cut_short)
+    return SearchOutcome(screened, losses, weights, final, intercept, scores, trial.cut_short, shares, own)
 
 
-def _recalibrated(
-    mix: _Mix, trial: Trial, final: dict[Part, Part], rows: SearchData, latest: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The latest rows' class scores, and the final intercept. Each rests on its own trees' held-out scores.
+def repeat(rows: SearchData, outcome: SearchOutcome) -> SearchOutcome:
+    """The same parts and weights on other rows."""
+    final = _regrown(rows, outcome.weights)
+    own, intercept = _blended(outcome.shares, final, rows), np.zeros(rows.task.width)
+    if not rows.task.loss.is_quadratic:
+        intercept = fit_intercept(own, rows, rows.weights)
+    offset = sum(weight * final[part].offset for part, weight in outcome.weights.items())
+    return outcome._replace(
+        final=final, intercept=intercept + offset, scores=own + intercept, own=own + intercept
+    )
 
-    The blend's intercept has seen the later mix of classes. It would flatter the report, and would count
-    twice once the trees have learned that mix too.
-    """
-    weights, grown = mix.blend.weights, trial.grown
-    earlier = np.tensordot(weights, [part.own for part in mix.parts], 1)
-    scores = np.tensordot(weights, _stack(mix.parts), 1) + fit_intercept(earlier, grown, grown.weights)
-    shares = dict(zip(mix.parts, weights, strict=True))
-    whole = np.sum([shares.get(part, 0.0) * again.own for part, again in final.items()], axis=0)
-    return scores, fit_intercept(whole, rows, rows.weights * latest)
+
+def _regrown(rows: SearchData, parts: Iterable[Part]) -> dict[Part, Part]:
+    trial, final = Trial(rows), dict[Part, Part]()
+    for part in parts:
+        final[part] = part.recipe.fit(trial, part.base and final[part.base])
+    return final
+
+
+def _blended(shares: dict[Part, float], grown: dict[Part, Part], rows: SearchData) -> np.ndarray:
+    return sum((share * grown[part].own for part, share in shares.items()), np.zeros_like(rows.truth))
 
 
 def _fit_parts(trial: Trial, main: Bagging) -> list[Part]:

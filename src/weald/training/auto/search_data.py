@@ -15,8 +15,6 @@ from weald.forest.settings import Sampling, Settings, Targets
 from weald.tables.features import Features
 from weald.tasks.task import Task
 
-FOLDS = 6
-
 
 @dataclass(frozen=True, eq=False)
 class SearchData:
@@ -26,6 +24,7 @@ class SearchData:
     seed: int
     threads: int
     progress: Progress | None = None
+    most_folds: int = 6
 
     def __len__(self) -> int:
         return self.data.n_rows
@@ -54,8 +53,7 @@ class SearchData:
     @cached_property
     def truth(self) -> np.ndarray:
         """What a perfect forest would predict: (rows, width)."""
-        values, width = self.targets.values.T, self.targets.width
-        return (values == np.arange(width) if width > 1 else values).astype(np.float64)
+        return self.task.perfect_scores(self.data.truth)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -79,7 +77,7 @@ class SearchData:
 
     @cached_property
     def folds(self) -> np.ndarray:
-        return assign_folds(self.data, FOLDS, self.seeds("folds", 1))
+        return assign_folds(self.data, self.most_folds, self.seeds("folds", 1))
 
     @cached_property
     def n_folds(self) -> int:
