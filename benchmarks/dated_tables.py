@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.tables import load_table
 
 _MOST_ROWS = 20_000
-UNSEEN = "avocados", "wages", "road_deaths", "state_output", "diseases", "daily_births"
+UNSEEN = "wages", "road_deaths", "state_output", "diseases", "daily_births"
 
 
 class DatedTable(NamedTuple):

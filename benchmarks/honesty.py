@@ -165,7 +165,7 @@ def importance(options: argparse.Namespace) -> Iterator[str]:
         X, y, _ = load_table(options.data, name)
         frame, n_same = X.assign(target=y).sample(_IMBALANCED_ROWS, random_state=0), 0
         with tempfile.TemporaryDirectory() as folder:
-            frame.to_parquet(data := f"{folder}/table.parquet")
+            frame.to_parquet(data := f"{folder}/table.parquet", index=False)
             for seed in range(_SEEDS):
                 with contextlib.redirect_stdout(io.StringIO()) as printed:
                     command(

@@ -14,7 +14,7 @@ from weald.model.drift import COVERAGES, GAINS, Drift
 from weald.model.model import Model
 from weald.model.uncertainty import ErrorQuantiles
 
-_MOST_KEPT, _PRIOR_ROWS = 4000, 100
+_MOST_KEPT, _PRIOR_ROWS, _PRIOR_WEIGHT = 4000, 100, 0.1
 _RATE = 0.5  # How far a full update's misses move a quantile's level.
 _ERRORS_KEPT, _LOSSES_KEPT = 0.8, 0.95  # What a full update leaves of the weight of earlier ones.
 _TOP_LEVEL, _SLOPE_BEYOND = 0.99, 3.0
@@ -43,14 +43,14 @@ def update(model: Model, data: Dataset, n_jobs: int | None) -> Model:
 
 
 def _unstarted(model: Model) -> Drift:
-    """The calibration of the fit stands in for the errors of one earlier update."""
+    """The calibration of the fit stands in for the errors of a small earlier update."""
     width, n_targets = model.task.width, len(model.task.names)
     levels = (np.arange(_PRIOR_ROWS) + 0.5) / _PRIOR_ROWS
     errors = np.array(
         [[part.for_later.at_most(level) for part in model.uncertainty or ()] for level in levels]
     )
     errors = errors.reshape(-1, n_targets)
-    weights, shifts = np.full(len(errors), 1 / _PRIOR_ROWS), np.zeros((len(COVERAGES), n_targets))
+    weights, shifts = np.full(len(errors), _PRIOR_WEIGHT / _PRIOR_ROWS), np.zeros((len(COVERAGES), n_targets))
     return Drift(
         0, np.zeros(width), np.zeros((len(GAINS), width)), np.zeros(len(GAINS)), errors, weights, shifts
     )

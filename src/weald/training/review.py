@@ -1,5 +1,7 @@
 """Fills in a model's record: its error, the checks on its data, and its most important columns."""
 
+from functools import partial
+
 import numpy as np
 
 from weald.evaluation.checks import check_data
@@ -13,8 +15,10 @@ from weald.model.model import Model
 from weald.training.recipe import Recipe
 
 _CHECKED_ROWS, _QUICKLY_CHECKED_ROWS = 20_000, 2000
-_IMPORTANCE_ROWS = 2000, 10_000, 50_000
+_FIRST_LOOK_ROWS = 2000
+_CLOSER_LOOKS = (10_000, 2), (50_000, 5)  # Rows and shuffles.
 _LEADERS = 3
+_TIE = 0.03  # Of the highest importance. Columns so close may stand in either order.
 
 
 def review(
@@ -42,27 +46,32 @@ def review(
     )
     if not recipe.ranks_columns or np.count_nonzero(data.relative_weights) < 2:
         return model
-    # More rows are shuffled while the leading columns are in doubt, as they are where a class is rare.
-    for n_rows in _IMPORTANCE_ROWS:
-        importance = permutation_importance(
-            model,
-            data,
-            n_repeats=1 if n_rows == _IMPORTANCE_ROWS[0] else 5,
-            max_rows=n_rows,
-            seed=recipe.seed,
-            n_jobs=recipe.n_jobs,
-        )
-        if _is_settled(importance) or (n_rows > _IMPORTANCE_ROWS[0] and n_rows >= data.n_rows):
-            break
+    importance = _rank_columns(model, data, recipe)
     return model.with_record(
         importances={name: value for name, value, _ in importance.top()},
         importance_measure=f"{importance.measure} when shuffled, {importance.method}",
     )
 
 
-def _is_settled(importance: Importance) -> bool:
-    """Whether no other column could be well ahead of a leading one."""
+def _rank_columns(model: Model, data: Dataset, recipe: Recipe) -> Importance:
+    """A quick look at every column, then closer ones at those that may or may not be among the leaders.
+
+    Where a class is rare, a few rows decide the order, and the quick look is not enough.
+    """
+    measure = partial(permutation_importance, model, data, seed=recipe.seed, n_jobs=recipe.n_jobs)
+    importance = measure(n_repeats=1, max_rows=_FIRST_LOOK_ROWS)
+    for n_rows, n_repeats in _CLOSER_LOOKS:
+        doubtful = _doubtful_columns(importance)
+        if not len(doubtful):
+            break
+        closer = measure(groups=doubtful.tolist(), n_repeats=n_repeats, max_rows=n_rows)
+        importance.values[doubtful], importance.errors[doubtful] = closer.values, closer.errors
+    return importance
+
+
+def _doubtful_columns(importance: Importance) -> np.ndarray:
+    """The leaders that another column may be well ahead of, and those other columns."""
     order = np.argsort(-importance.values, kind="stable")
-    values, errors = importance.values[order], importance.errors[order]
-    weakest = (values - 1.5 * errors)[:_LEADERS].min()
-    return bool((values + 1.5 * errors)[_LEADERS:].max(initial=-np.inf) <= weakest + 0.05 * abs(values[0]))
+    values, margins = importance.values[order], 1.5 * importance.errors[order]
+    lows, highs = (values - margins)[:_LEADERS] + _TIE * abs(values[0]), (values + margins)[_LEADERS:]
+    return order[np.append(lows < highs.max(initial=-np.inf), highs > lows.min())]
