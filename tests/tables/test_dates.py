@@ -61,5 +61,5 @@ def test_the_same_instant_gives_the_same_features_however_it_is_written(n_rows):
 @pytest.mark.parametrize("cell", ["03/04/2025", 20250403])
 def test_a_date_column_refuses_what_is_not_plainly_a_date(cell):
     schema, _ = Schema.learn({"sold": [dt.date(2024, 1, 1), dt.date(2024, 1, 2)]})
-    with pytest.raises(ValueError, match=rf"'sold' holds '?{cell}'? in row 0.*ISO 8601"):
+    with pytest.raises(ValueError, match=rf"'sold' holds '?{cell}'? in row 0.*2024-01-31"):
         schema.encode_one({"sold": cell})

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from weald.tables import levels
+from weald.tables.cells import MISSING_TEXT
 from weald.tables.features import column_of
 from weald.tables.schema import Schema
 
@@ -38,12 +39,30 @@ def test_postcodes_that_lost_their_zeros_still_match():
     assert codes(learn(["01234", "AB1"]), [1234, "01234", 1235]) == [0, 0, 2]
 
 
-def test_every_spelling_that_pandas_reads_as_nan_is_the_missing_level():
-    spellings = [*sorted(pd._libs.parsers.STR_NA_VALUES), " NA ", None, np.nan, pd.NA, pd.NaT]
-    schema = learn(["none", *spellings])
+@pytest.mark.parametrize("spelling", ["NA", " None ", "null", "#N/A", "", None, np.nan, pd.NA, pd.NaT])
+def test_a_lone_spelling_that_pandas_reads_as_nan_is_the_missing_level(spelling):
+    spellings = [*sorted(MISSING_TEXT), " NA ", None, np.nan, pd.NA, pd.NaT]
+    schema = learn(["none", spelling])
     assert schema.column(0).levels == ("none", None)
     assert codes(schema, spellings) == [1] * len(spellings)
     assert codes(learn(["a", "b"]), spellings) == [2] * len(spellings)
+
+
+@pytest.mark.parametrize("words", [("NA", "None"), ("N/A", "null"), ("NULL", "nan"), ("#N/A", "n/a")])
+def test_several_such_spellings_stay_apart_even_across_partitions(words):
+    cells = ["EU", *words, None]
+    schema = Schema.from_json(learn(cells).to_json())
+    assert sorted(codes(schema, cells)) == [0, 1, 2, 3]
+    assert codes(schema, [f" {words[0]} ", ""]) == codes(schema, [words[0], None])
+    assert Schema.union(Schema.from_json(learn([cell]).to_json()) for cell in cells) == schema
+
+
+@pytest.mark.parametrize("levels", [[0.1, 0.2], [1.1, 2.7], [-0.3, 1e-5], [19.99, 1234.56]])
+def test_levels_match_between_float32_and_doubles(levels):
+    singles, doubles = np.array(levels, np.float32), np.array(levels)
+    for fitted, given in (singles, doubles), (doubles, singles):
+        assert codes(learn(fitted), list(given)) == [0, 1]
+        assert codes(learn(fitted), [levels[0] * (1 + 1e-5)]) == [2]
 
 
 def test_case_spacing_and_normal_form_match_after_an_exact_match_and_never_by_a_guess():

@@ -21,7 +21,7 @@ CELLS = {
     "size": [1.5, None, np.inf, -2.0] * 3,
     "count": [3, 1, None, 2] * 3,
     "sold": [True, False, None, True] * 3,
-    "town": ["b", " a", None, "NA"] * 3,
+    "town": ["b", " a", None, ""] * 3,
     "day": [dt.date(2024, 1, 1), None, dt.date(2024, 1, 8), dt.date(2024, 1, 1)] * 3,
     "price": [Decimal("0.10"), Decimal("2.35"), None, Decimal("7.00")] * 3,
     "wait": [dt.timedelta(minutes=1), None, dt.timedelta(milliseconds=-1), dt.timedelta(0)] * 3,
@@ -270,3 +270,19 @@ assert features[0][:3].tolist() == schema.encode(frame[:3])[:, 0].tolist() == [1
 assert not {"polars", "scipy", "sklearn", "numba", "narwhals"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int, float])
+@pytest.mark.parametrize("beside", [{}, {"size": np.arange(40.0)}])
+def test_sparse_dummies_stay_sparse(dtype, beside):
+    frame = pd.get_dummies(pd.DataFrame({"tag": list("abcdefgh") * 5} | beside), sparse=True, dtype=dtype)
+    schema, features = Schema.learn(frame)
+    for matrix in (features, schema.encode(frame), schema.encode(frame.iloc[:, ::-1])):
+        assert sparse.issparse(matrix)
+        assert np.array_equal(matrix.toarray(), frame.to_numpy(float))
+    assert np.array_equal(schema.encode(frame[:1]), frame[:1].to_numpy(float))
+
+
+def test_string_views_are_read_by_a_pyarrow_that_cannot_cast_them(monkeypatch):
+    monkeypatch.setattr("weald.tables.frames.arrow._CASTS_VIEWS", False)
+    np.testing.assert_array_equal(dense(Schema.learn(CONTAINERS["arrow views"](CELLS))[1]), EXPECTED)

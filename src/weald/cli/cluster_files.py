@@ -120,7 +120,7 @@ def read_folder(
     counted = tasks.gather([tasks.submit(_census, shared, path) for path in files], "Counting labels")
     counts = {column: _summed([own.counts[column] for own in counted]) for column in counted[0].counts}
     spellings = {
-        column: usual_spellings(found, column)
+        column: usual_spellings(dict(found.rows()), column)
         for column, found in counts.items()
         if found["label"].dtype == pl.String and column not in folder.categorical
     }

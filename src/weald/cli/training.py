@@ -13,7 +13,6 @@ from weald.cli.options import option, split_list
 from weald.cli.targets import Task, as_labels, check_numbers, infer_task, plain_target
 from weald.tables.cells import fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
-from weald.tables.files.written_dates import parse_iso_dates
 from weald.tables.names import match_names
 
 _Name = str | None
@@ -164,14 +163,11 @@ def feature_columns(table: pl.DataFrame, roles: dict[str, pl.Series], columns: C
 
 
 def _as_times(column: pl.Series) -> pl.Series:
-    """Parquet often holds dates as text."""
-    if column.dtype.is_numeric() or column.dtype.is_temporal():
-        return column.fill_nan(None) if column.dtype.is_float() else column
-    if (dates := parse_iso_dates(column.cast(pl.String))) is None:
+    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise ValueError(
             f"--time needs dates or numbers, but column {column.name!r} holds {column.first()!r}."
         )
-    return dates
+    return column.fill_nan(None) if column.dtype.is_float() else column
 
 
 def _check_times(times: pl.Series, used: pl.Series) -> None:

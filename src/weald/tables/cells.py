@@ -55,12 +55,10 @@ def text_of(cell: str | bytes) -> str:
     return str.strip(cell) if isinstance(cell, str) else cell.decode(errors="backslashreplace").strip()
 
 
-def number_of(cell: Any, boolean: bool = False) -> float:
-    """A cell of a number or boolean column. Durations and times are seconds. ValueError if it is none."""
+def number_of(cell: Any) -> float:
+    """A cell that is not text, as a number. Durations and times are seconds. ValueError if it is none."""
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str | bytes):
-        return _parse_number(text_of(cell), boolean)
     if isinstance(cell, dt.timedelta):
         return float(cell // MICROSECOND) / 1e6
     if isinstance(cell, np.timedelta64):
@@ -70,16 +68,6 @@ def number_of(cell: Any, boolean: bool = False) -> float:
     if isinstance(cell, Real | Decimal | np.bool_):
         return float(cell)
     raise ValueError("not a number")
-
-
-def _parse_number(text: str, boolean: bool) -> float:
-    if text == "?":
-        return math.nan
-    if boolean and text.lower() in TRUTH_VALUES:
-        return TRUTH_VALUES[text.lower()]
-    if "_" in text:  # float() would read "1_2" as 12
-        raise ValueError("not a number")
-    return float(text)
 
 
 def seconds_of_ticks(ticks: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """One learned column, and how it turns values into features."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from struct import Struct
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
-from weald.tables.cells import MISSING_TEXT, number_of, seconds_of_ticks, show
+from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, number_of, seconds_of_ticks, show, text_of
 from weald.tables.dates import (
     CALENDAR_PARTS,
     ELAPSED,
@@ -20,6 +20,7 @@ from weald.tables.dates import (
     zone_named,
 )
 from weald.tables.levels import Level, LevelCodes, level_of
+from weald.tables.notation import Notation
 from weald.tables.values import Coded, Instants, Values, factorize
 from weald.validation import Entry
 
@@ -29,7 +30,7 @@ _EXPECTED = {
     "number": "a number",
     "boolean": "true, false or a number",
     "category": "text, a number or a date",
-    "date": "a date or ISO 8601 text such as 2024-01-31",
+    "date": "a date such as 2024-01-31",
 }
 _PACKED_AS_THEY_ARE = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 _CONVERTED_BY_NUMPY = {*_PACKED_AS_THEY_ARE, np.bool_, type(None)}
@@ -49,29 +50,45 @@ class Column:
     constant_parts: tuple[tuple[str, float], ...] = ()
     time_zone: str | None = None
     empty: bool = False
+    # How the column wrote its values, if it was text that later cells cannot be read without.
+    notation: Notation | None = None
+    # The one word, such as NA, that stood for the missing level. Another partition may have another.
+    missing_word: str = field(default="", compare=False)
 
     def to_json(self) -> dict[str, Any]:
-        """A category or date column. A date's parts are those that are not constant."""
+        """A column that is more than plain numbers. A date's parts are those that are not constant."""
+        saved: dict[str, Any] = {"kind": self.kind}
         if self.kind == "category":
-            return {"kind": "category", "levels": list(self.levels)}
-        return {"kind": "date", "time_zone": self.time_zone, "constant_parts": dict(self.constant_parts)}
+            saved["levels"] = list(self.levels)
+        elif self.kind == "date":
+            saved |= {"time_zone": self.time_zone, "constant_parts": dict(self.constant_parts)}
+        if self.notation:
+            saved["notation"] = asdict(self.notation)
+        return saved | {"missing_word": self.missing_word} if self.missing_word else saved
 
     @classmethod
     def from_json(cls, name: str, entry: Entry) -> "Column":
         """The inverse of `to_json`. The entry also holds the column's position."""
-        if entry["kind"].choice(("category", "date")) == "date":
-            entry.allow_only(("position", "kind", "time_zone", "constant_parts"))
+        kind = entry["kind"].choice(("category", "date", "number"))
+        notation = entry["notation"].read(Notation) if "notation" in entry.value or kind == "number" else None
+        entry.require(notation is None or notation.kind == kind, "has a notation of another kind")
+        if kind == "number":
+            entry.allow_only(("position", "kind", "notation"))
+            return cls(name, notation=notation)
+        if kind == "date":
+            entry.allow_only(("position", "kind", "time_zone", "constant_parts", "notation"))
             entry["constant_parts"].allow_only(CALENDAR_PARTS)
             zone_named(zone := entry["time_zone"].read(str | None))
-            return date_column(name, zone, entry["constant_parts"].read(dict[str, float]))
-        entry.allow_only(("position", "kind", "levels"))
+            return date_column(name, zone, entry["constant_parts"].read(dict[str, float]), notation)
+        entry.allow_only(("position", "kind", "levels", "missing_word"))
         levels = entry["levels"].of_type(list)
         entry.require(0 < len(levels) <= MAX_LEVELS, "has no levels, or too many")
         texts = replace(entry["levels"], value=levels[:-1] if levels[-1] is None else levels).read(list[str])
         entry.require(max(map(len, texts), default=0) <= MAX_CELL_LENGTH, "has a level that is too long")
         entry.require(list(map(str.strip, texts)) == texts, "has a padded level")
-        entry.require(len(set(texts) - MISSING_TEXT) == len(texts), "has a repeated level")
-        return cls(name, "category", tuple(levels), empty=not texts)
+        entry.require(len(set(texts) - {""}) == len(texts), "has a repeated level")
+        word = entry["missing_word"].choice(MISSING_TEXT - {""}) if "missing_word" in entry.value else ""
+        return cls(name, "category", tuple(levels), empty=not texts, missing_word=word)
 
     @cached_property
     def codes(self) -> LevelCodes:
@@ -83,11 +100,19 @@ class Column:
         """The function from one cell to its code, its wall-clock seconds or its number."""
         if self.kind == "category":
             return self.codes.code_of
-        if self.kind == "date":
-            return partial(seconds_of, zone=self.time_zone)
         if self.empty:  # No tree reads the column, so any cell is accepted.
             return lambda cell: np.nan
-        return partial(number_of, boolean=self.kind == "boolean")
+        notation = self.notation or Notation(self.kind)
+        convert: Any = partial(seconds_of, zone=self.time_zone) if self.kind == "date" else number_of
+
+        def read(cell: Any) -> float:
+            if not isinstance(cell, str | bytes):
+                return convert(cell)
+            text = text_of(cell)
+            is_number = self.kind == "boolean" and text.lower() not in TRUTH_VALUES
+            return convert((Notation("number") if is_number else notation).read(text))
+
+        return read
 
     def encode(self, values: Values) -> list[np.ndarray]:
         """The column's features."""
@@ -147,7 +172,9 @@ class Column:
                 ) from None
 
 
-def date_column(name: str, time_zone: str | None, constants: dict[str, float]) -> Column:
+def date_column(
+    name: str, time_zone: str | None, constants: dict[str, float], notation: Notation | None
+) -> Column:
     """A date column that keeps every part but the constant ones."""
     return Column(
         name,
@@ -155,6 +182,7 @@ def date_column(name: str, time_zone: str | None, constants: dict[str, float]) -
         parts=(ELAPSED, *(part for part in CALENDAR_PARTS if part not in constants)),
         constant_parts=tuple((part, constants[part]) for part in CALENDAR_PARTS if part in constants),
         time_zone=time_zone,
+        notation=notation,
     )
 
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from weald.tables.cells import MICROSECOND, is_missing, seconds_of_ticks, text_of
+from weald.tables.cells import MICROSECOND, is_missing, seconds_of_ticks
 
 ELAPSED = "elapsed"
 CALENDAR_PARTS = ("month", "day of month", "weekday", "time of day")
@@ -57,13 +57,11 @@ def parts_of_one(seconds: float, parts: tuple[str, ...]) -> list[float]:
 
 
 def seconds_of(cell: Any, zone: str | None) -> float:
-    """One date, timestamp or ISO 8601 text on the wall clock of `zone`. ValueError if it is none."""
+    """One date or timestamp on the wall clock of `zone`. ValueError if it is none."""
     if is_missing(cell):
         return math.nan
     if isinstance(cell, np.datetime64):
         return float(seconds_of_ticks(np.asarray(cell)))
-    if isinstance(cell, str | bytes):
-        cell = dt.datetime.fromisoformat(text_of(cell))
     if isinstance(cell, dt.datetime):
         if cell.tzinfo is not None:
             cell = cell.astimezone(zone_named(zone))

@@ -1,10 +1,11 @@
 """What the user says about a file, and what a fit remembers about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
-SEPARATORS = (",", ";", "\t", "|")
-DECIMAL_MARKS = (".", ",")
-DATE_ORDERS = ("dmy", "mdy", "ymd")
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 @dataclass(frozen=True)
@@ -16,20 +17,21 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
+    missing: Sequence[str] = ()
+    header: bool | None = None
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, *DECIMAL_MARKS):
+        if self.decimal not in (None, *get_args(DecimalMark)):
             raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, *DATE_ORDERS):
+        if self.date_order not in (None, *get_args(DateOrder)):
             raise ValueError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
-            raise ValueError(
-                f"--separator must be one character such as ';', or tab, not {self.separator!r}."
-            )
-        if not _is_encoding(self.encoding):
-            raise ValueError(f"--encoding must name one such as cp1252, not {self.encoding!r}.")
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise ValueError(f"--separator must be one character, tab or space, not {separator!r}.")
+        _check_encoding(self.encoding, "--encoding must name one such as cp1252")
+        words = [self.missing] if isinstance(self.missing, str | int | float) else self.missing or ()
+        object.__setattr__(self, "separator", separator)
+        object.__setattr__(self, "missing", tuple(str(word).strip() for word in words))
 
 
 @dataclass
@@ -37,20 +39,21 @@ class FileFormat:
     """How the training file spelled its values, by column. It settles what a later file leaves open."""
 
     separator: str | None = None
-    decimals: dict[str, str] = field(default_factory=dict)
-    date_orders: dict[str, str] = field(default_factory=dict)
+    decimals: dict[str, DecimalMark] = field(default_factory=dict)
+    date_orders: dict[str, DateOrder] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     code_page: str | None = None
+    missing: list[str] = field(default_factory=list)
+    header: bool | None = None
+    # Without a header, the names of all columns but the target, for a later file that lacks only that.
+    unlabelled: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        is_known = {*self.decimals.values()} <= {*DECIMAL_MARKS} and _is_encoding(self.code_page)
-        if not is_known or not {*self.date_orders.values()} <= {*DATE_ORDERS}:
-            raise ValueError("The saved file format is damaged. Fit the model again.")
+        _check_encoding(self.code_page, "The saved file format must name a known code page")
 
 
-def _is_encoding(name: str | None) -> bool:
+def _check_encoding(name: str | None, demand: str) -> None:
     try:
         "".encode("utf-8" if name is None else name)
     except (LookupError, ValueError):
-        return False
-    return True
+        raise ValueError(f"{demand}, not {name!r}.") from None

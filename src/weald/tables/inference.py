@@ -1,42 +1,43 @@
 """Deciding at fit what a column is, and merging what several partitions decided."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from weald.tables.cells import LARGEST_EXACT_WHOLE, is_missing, kind_of, number_of, show
-from weald.tables.column import UNREADABLE, Column, Kind, date_column
+from weald.tables import text_kinds
+from weald.tables.cells import LARGEST_EXACT_WHOLE, is_missing, kind_of, number_of, show, text_of
+from weald.tables.column import Column, Kind, date_column
 from weald.tables.dates import CALENDAR_PARTS, name_of_zone, parts_of
 from weald.tables.features import Features, column_of
-from weald.tables.levels import levels_in, sort_levels
+from weald.tables.levels import Level, levels_in, sort_levels, with_missing_level
+from weald.tables.notation import Notation
 from weald.tables.values import Coded, Instants, Values, exceeds_exact_range, factorize
 
-# Text in less than this share of a column of numbers is a mistake, not a level.
-STRAY_SHARE = 0.01
-_ZERO_PADDED = re.compile(r"0\d")
+_AS_LABELS = "If the column holds labels, name it in categorical_features."
 
 
 def learn_column(name: str, values: Values, categorical: bool) -> tuple[Column, list[np.ndarray]]:
     """A column and its features."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "O":
-        if str in _check_cell_types(name, values):
-            values = factorize(values)
+        _check_cell_types(name, values)
     elif isinstance(values, Coded) and not set(map(type, values.distinct)) <= {str, type(None)}:
         _check_cell_types(name, np.fromiter(values.distinct, object).take(values.codes))
-    kind = "category" if categorical else _kind_of_values(values)
+    kind, notation = "category" if categorical else _kind_of_values(values), None
+    if kind == "text":
+        values, kind, notation = _read_text(name, factorize(values).compact())
     if kind == "category":
-        return _learn_category(name, factorize(values).compact(), categorical)
+        coded = factorize(values).compact()
+        column = _category(name, levels_in(coded.distinct, name))
+        if column.empty and not categorical:
+            return Column(name, empty=True), [np.full(len(coded.codes), np.nan)]
+        return column, column.encode(coded)
     if kind == "date":
-        return _learn_date(name, values)
-    column = Column(name, kind)
-    try:
-        numbers = column.numbers(values)
-    except ValueError as error:
-        raise ValueError(f"{error} If the column holds labels, name it in categorical_features.") from None
-    if is_empty(numbers):
+        return _learn_date(name, values, notation)
+    column = Column(name, kind, notation=notation)  # type: ignore[arg-type]
+    if is_empty(numbers := column.numbers(values)):
         return Column(name, empty=True), [numbers]
     if numbers.itemsize == 8 and not _holds_floats(values) and exceeds_exact_range(numbers):
         refuse_merging(name, values)
@@ -56,7 +57,7 @@ def refuse_merging(name: str, values: Values) -> None:
     """Refuse whole numbers that differ, but not as doubles."""
     seen: dict[float, Any] = {}
     for cell in factorize(values).compact().distinct:
-        if abs(number := number_of(cell, boolean=True)) < LARGEST_EXACT_WHOLE or number != number:
+        if abs(number := number_of(cell)) < LARGEST_EXACT_WHOLE or number != number:
             continue
         exact = cell.item() if isinstance(cell, np.generic) else cell
         if (other := seen.setdefault(number, exact)) != exact:
@@ -66,8 +67,7 @@ def refuse_merging(name: str, values: Values) -> None:
             )
 
 
-def _check_cell_types(name: str, cells: np.ndarray) -> set[type]:
-    """The types of the cells, if every one can be read."""
+def _check_cell_types(name: str, cells: np.ndarray) -> None:
     types = set(map(type, cells.tolist())) - {type(None)}
     others = {cell_type for cell_type in types if kind_of(cell_type) is None}
     for row, cell in enumerate(cells if others else ()):
@@ -80,73 +80,84 @@ def _check_cell_types(name: str, cells: np.ndarray) -> set[type]:
             f"Each cell of the X argument must be a string, a number, a boolean or a date, but {place}. "
             "Convert the column, or leave it out."
         )
-    return types
 
 
-def _kind_of_values(values: Values) -> Kind:
+def _kind_of_values(values: Values) -> str:
+    """A kind, or "text" if that depends on what the cells say."""
     if isinstance(values, Instants):
         return "date"
-    if isinstance(values, Coded):
-        return "category" if values.declared else _kind_of_cells(values.distinct, values)
-    if values.dtype.kind == "O":
-        return _kind_of_cells(values.tolist(), values)
-    if values.dtype.kind in "SUT":
-        return _kind_of_numpy_text(values)
-    return "date" if values.dtype.kind == "M" else "boolean" if values.dtype.kind == "b" else "number"
-
-
-def _kind_of_cells(cells: list[Any], values: Values) -> Kind:
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return {"M": "date", "b": "boolean", "S": "text", "U": "text", "T": "text"}.get(
+            values.dtype.kind, "number"
+        )
+    if isinstance(values, Coded) and values.declared:
+        return "category"
+    cells = values.distinct if isinstance(values, Coded) else values.tolist()
     kinds = set(map(kind_of, set(map(type, cells)))) - {None}
-    if len(kinds) > 1:  # Missing cells come as floats, text and dates, and say nothing about the kind.
+    if len(kinds) > 1 and "text" not in kinds:  # Missing cells come as floats and dates too.
         kinds = set(map(kind_of, {type(cell) for cell in cells if not is_missing(cell)}))
-    if kinds == {"boolean"}:
-        return "boolean"
-    if kinds == {"date"}:
-        return "date"
-    if kinds <= {"boolean", "number"}:
-        return "number"
-    if kinds == {"number", "text"}:
-        coded = factorize(values)
-        words = np.array([not _reads_as_number(cell) for cell in coded.distinct])
-        if words.take(coded.codes).mean() < STRAY_SHARE:
-            return "number"  # Encoding then names the first stray word, if there is one.
-    return "category"
+    if kinds in ({"boolean"}, {"date"}) or "text" in kinds:
+        return "text" if "text" in kinds else str(kinds.pop())
+    return "number" if kinds <= {"boolean", "number"} else "category"
 
 
-def _kind_of_numpy_text(values: np.ndarray) -> Kind:
-    """NumPy turns numbers into text when it puts them in one array with words, so turn them back."""
-    texts = [text for text in np.unique(values).astype(object) if not is_missing(text)]
-    if texts and set(texts) <= {"True", "False"}:
-        return "boolean"
-    return "number" if all(map(_reads_as_number, texts)) else "category"
+def _read_text(name: str, coded: Coded) -> tuple[Coded, Kind, Notation | None]:
+    """The values of a column with text in it, their kind, and their notation if later cells will need it."""
+
+    def as_text(cells: Any) -> list[str]:
+        return [text_of(c) if isinstance(c, str | bytes) else "" if is_missing(c) else str(c) for c in cells]
+
+    sample = text_kinds.sample_of(
+        len(coded.codes),
+        lambda rows: as_text(map(coded.distinct.__getitem__, coded.codes[rows].tolist())),
+        lambda: as_text(coded.distinct[: text_kinds.SAMPLE_ROWS]),
+    )
+    if (notation := text_kinds.infer_notation(name, sample)) is None:
+        return coded, "category", None
+    written = [index for index, cell in enumerate(coded.distinct) if isinstance(cell, str | bytes)]
+    texts = as_text(map(coded.distinct.__getitem__, written))
+    ways = text_kinds.possible_ways(notation, texts)
+    way = text_kinds.usual_way(notation, texts, None) if len(ways) > 1 else next(iter(ways), "")
+    if ways and not way:
+        cell, readings = text_kinds.first_doubt(texts, ways)
+        raise ValueError(
+            f"Column {name!r} holds {show(cell)}, which could be {' or '.join(map(str, readings.values()))}. "
+            f"Convert the column first. {_AS_LABELS}"
+        )
+    notation, cells, markers = replace(notation, way=way), list(coded.distinct), Counter[str]()
+    counts = np.bincount(coded.codes.astype(np.intp) % len(cells))
+    for index, text, value in zip(
+        written, texts, ways.get(way) or text_kinds.read_all(notation, texts), strict=True
+    ):
+        cells[index] = value
+        if value is None:
+            markers[text] += counts[index]
+    if len(rows := np.flatnonzero(np.array([cell is text_kinds.UNREAD for cell in cells]).take(coded.codes))):
+        others = f", and {len(rows) - 1:,} more such cells" if len(rows) > 1 else ""
+        raise ValueError(
+            f"Column {name!r} holds {show(coded.distinct[coded.codes[rows[0]]])} in row {rows[0]} "
+            f"(counting from 0){others}, but most are {notation.kind}s. Correct the cells, or make them "
+            f"missing. {_AS_LABELS}"
+        )
+    text_kinds.report_markers(name, markers)
+    is_plain = not notation.unit and (not way or (way == "." and not any("," in text for text in texts)))
+    return Coded(coded.codes, cells), notation.kind, None if is_plain else notation
 
 
-def _reads_as_number(cell: Any) -> bool:
-    try:
-        number_of(cell)
-    except UNREADABLE:
-        return False
-    return not (isinstance(cell, str) and _ZERO_PADDED.match(cell))
+def _category(name: str, written: set[Level]) -> Column:
+    levels, word = with_missing_level(written)
+    return Column(name, "category", sort_levels(levels, name), empty=levels == {None}, missing_word=word)
 
 
-def _learn_category(name: str, coded: Coded, asked_for: bool) -> tuple[Column, list[np.ndarray]]:
-    levels = levels_in(coded.distinct, name)
-    if levels == (None,) and not asked_for:
-        return Column(name, empty=True), [np.full(len(coded.codes), np.nan)]
-    column = Column(name, "category", levels, empty=levels == (None,))
-    return column, column.encode(coded)
-
-
-def _learn_date(name: str, values: Values) -> tuple[Column, list[np.ndarray]]:
+def _learn_date(name: str, values: Values, notation: Notation | None) -> tuple[Column, list[np.ndarray]]:
     column = Column(name, "date", time_zone=_zone_of(values))
     seconds = column.seconds(values)
     if is_empty(seconds):
         return Column(name, empty=True), [seconds]
     parts = parts_of(seconds)
     ranges = {part: (np.fmin.reduce(parts[part]), np.fmax.reduce(parts[part])) for part in CALENDAR_PARTS}
-    column = date_column(
-        name, column.time_zone, {part: float(low) for part, (low, high) in ranges.items() if low == high}
-    )
+    constants = {part: float(low) for part, (low, high) in ranges.items() if low == high}
+    column = date_column(name, column.time_zone, constants, notation)
     return column, [parts[part] for part in column.parts]
 
 
@@ -174,14 +185,22 @@ def merge_columns(columns: Sequence[Column]) -> Column:
             "Give it one type in all of them, or name it as categorical."
         )
     if first.kind == "category":
-        levels = set().union(*((None,) if column.empty else column.levels for column in columns))
-        return replace(first, levels=sort_levels(levels, first.name))
+        written = (
+            {c.missing_word or None if level is None else level for level in c.levels or [None]}
+            for c in columns
+        )
+        return _category(first.name, set().union(*written))
+    notations = {column.notation for column in filled if column.notation}
+    units, ways = {each.unit for each in notations} - {""}, {each.way for each in notations} - {""}
+    if len(units) > 1 or len(ways) > 1 or len({column.time_zone for column in filled}) > 1:
+        raise ValueError(
+            f"Column {first.name!r} has different time zones or notations in different partitions."
+        )
+    notation = replace(notations.pop(), unit="".join(units), way="".join(ways)) if notations else None
     if first.kind == "date":
-        if len({column.time_zone for column in filled}) > 1:
-            raise ValueError(f"Column {first.name!r} has different time zones in different partitions.")
         shared = set(first.constant_parts).intersection(*(column.constant_parts for column in filled))
-        return date_column(first.name, first.time_zone, dict(shared))
-    return first
+        return date_column(first.name, first.time_zone, dict(shared), notation)
+    return replace(first, notation=notation)
 
 
 def survey_numbers(features: Features, name_of: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:

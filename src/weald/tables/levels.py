@@ -49,16 +49,20 @@ def level_of(cell: Any) -> Level:
     return str(int(cell if isinstance(cell, Decimal) else number))
 
 
-def levels_in(cells: list[Any], name: str) -> tuple[Level, ...]:
-    """The sorted levels that distinct cells spell."""
+def levels_in(cells: list[Any], name: str) -> set[Level]:
+    """The levels that distinct cells spell, with words such as NA still as they are written."""
     _check_count(len(cells), name)
-    texts = [cell for cell in cells if type(cell) is str]
+    texts = [cell for cell in cells if isinstance(cell, str)]
     levels: set[Level] = set(map(str.strip, texts))
     if len(texts) < len(cells):
-        levels.update(level_of(cell) for cell in cells if type(cell) is not str)
-    if not levels.isdisjoint(MISSING_TEXT):
-        levels = levels - MISSING_TEXT | {None}
-    return sort_levels(levels, name)
+        levels.update(level_of(cell) for cell in cells if not isinstance(cell, str))
+    return levels - {""} | {None} if "" in levels else levels
+
+
+def with_missing_level(levels: set[Level]) -> tuple[set[Level], str]:
+    """The levels, and the word that became the missing one. NA does, unless None or nothing is there too."""
+    words = [word for word in MISSING_TEXT if word in levels]
+    return (levels - {*words} | {None}, words[0]) if len(words) == 1 and None not in levels else (levels, "")
 
 
 def sort_levels(levels: set[Level], name: str) -> tuple[Level, ...]:
@@ -89,7 +93,10 @@ def _loose_key(level: Level) -> Any:
         return None
     folded = fold(level)
     if NUMERAL.fullmatch(folded):
-        return Decimal(folded)
+        # 0.1 as a float32 is 0.10000000149011612 as a double.
+        number = float(folded)
+        is_single = not number.is_integer() and abs(number) < 2**24 and float(np.float32(number)) == number
+        return Decimal(str(np.float32(number)) if is_single else folded)
     return TRUTH_VALUES.get(folded, folded)
 
 
@@ -100,7 +107,8 @@ class LevelCodes:
         self.levels = levels
         self.unseen = len(levels)
         self.exact: dict[Any, int] = dict(zip(levels, range(len(levels)), strict=True))
-        self.exact.update(dict.fromkeys([None, *MISSING_TEXT], self.exact.get(None, self.unseen)))
+        for word in (None, *MISSING_TEXT):
+            self.exact.setdefault(word, self.exact.get(None, self.unseen))
         self.exact.update(_numbers_spelled_by(levels))
 
     @cached_property
@@ -112,7 +120,7 @@ class LevelCodes:
 
     def code_of(self, cell: Any) -> int:
         """The code of one cell."""
-        level = level_of(cell)
+        level = text_of(cell) if isinstance(cell, str) else level_of(cell)
         code = self.exact.get(level)
         return self._loose.get(_loose_key(level), self.unseen) if code is None else code
 

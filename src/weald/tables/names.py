@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from weald.tables.cells import fold
+from weald.tables.cells import fold, show
 
 _LISTED = 5
+
+
+class MissingColumns(ValueError):
+    """A table lacks columns that are needed."""
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:
@@ -56,7 +60,7 @@ def _match_loosely(wanted: Sequence[str], given: Sequence[str]) -> dict[str, int
     if missing := [name for name in unmatched if name not in found]:
         used = set(found.values())
         others = [name for position, name in enumerate(given) if name not in taken and position not in used]
-        raise ValueError(_describe_missing(missing, others))
+        raise MissingColumns(f"{_describe_missing(missing, others)} {_describe_found(given)}")
     return found
 
 
@@ -69,6 +73,11 @@ def _describe_missing(missing: list[str], others: list[str]) -> str:
     return (
         f"The table is missing {'column' if len(missing) == 1 else 'columns'} {', '.join(described)}{more}."
     )
+
+
+def _describe_found(given: Sequence[str]) -> str:
+    more = f" and {len(given) - 2 * _LISTED:,} more" if len(given) > 2 * _LISTED else ""
+    return f"It has {'only ' if len(given) == 1 else ''}{', '.join(map(show, given[: 2 * _LISTED]))}{more}."
 
 
 def categorical_positions(categorical: Any, names: list[str] | None, n_columns: int) -> set[int]:

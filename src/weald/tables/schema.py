@@ -35,13 +35,19 @@ class Surprises(NamedTuple):
 class Schema:
     """Column names, kinds, levels and date parts. Immutable, and safe to share between threads.
 
-    Only category and date columns are held as objects. The others are two masks, so that a very wide
-    matrix costs no Python work per column.
+    Only categories, dates and numbers with a notation are held as objects. The others are two masks, so
+    that a very wide matrix costs no Python work per column.
     """
 
     def __init__(
-        self, names: list[str] | None, booleans: np.ndarray, empty: np.ndarray, coded: dict[int, Column]
+        self,
+        names: list[str] | None,
+        booleans: np.ndarray,
+        empty: np.ndarray,
+        coded: dict[int, Column],
+        labels: list[str] | None = None,
     ) -> None:
+        self._labels = labels
         self._names = names
         self._booleans = booleans
         self._empty = empty
@@ -61,9 +67,12 @@ class Schema:
         _check_shape(table.shape)
         names, n_columns = table.names, table.shape[1]
         refuse_duplicates(names or [])
+        labels = table.labels if table.labels and len(set(table.labels)) == n_columns else None
         chosen = categorical_positions(categorical, names, n_columns)
         if not chosen and (numbers := table.numbers()) is not None:
-            return cls(names, *survey_numbers(numbers, lambda index: _name_at(names, index)), {}), numbers
+            return cls(
+                names, *survey_numbers(numbers, lambda index: _name_at(names, index)), {}, labels
+            ), numbers
         columns, features = [], []
         for index in range(n_columns):
             column, encoded = learn_column(_name_at(names, index), table.column(index), index in chosen)
@@ -71,8 +80,12 @@ class Schema:
             features += encoded
         booleans = np.array([column.kind == "boolean" for column in columns])
         empty = np.array([column.empty for column in columns])
-        coded = {index: column for index, column in enumerate(columns) if column.kind in ("category", "date")}
-        return cls(names, booleans, empty, coded), features
+        coded = {
+            index: column
+            for index, column in enumerate(columns)
+            if column.levels or column.parts or column.notation
+        }
+        return cls(names, booleans, empty, coded, labels), features
 
     @classmethod
     def union(cls, schemas: "Iterable[Schema]") -> "Schema":
@@ -89,7 +102,7 @@ class Schema:
             booleans &= other._booleans | other._empty
         positions = {index for schema in schemas for index in schema._coded}
         coded = {index: merge_columns([schema.column(index) for schema in schemas]) for index in positions}
-        return cls(first._names, booleans & ~empty, empty, coded)
+        return cls(first._names, booleans & ~empty, empty, coded, first._labels)
 
     def encode(self, X: Any) -> Features:
         """The features of new rows. The schema, not the table, decides what each column is."""
@@ -103,6 +116,8 @@ class Schema:
         positions = self._positions_in(table)
         if plain and positions is None and (numbers := table.numbers_to_encode()) is not None:
             return numbers
+        if plain and positions and table.shape[0] > FEW_ROWS and (numbers := table.sparse()) is not None:
+            return numbers[:, positions]
         if table.shape[0] <= FEW_ROWS:
             rows = table.rows()
             if positions is not None:
@@ -124,7 +139,9 @@ class Schema:
             cells = self._cells_of(row)
         except KeyError:
             given = list(row.values())
-            cells = [given[position] for position in match_names(self.names, list(map(str, row)))]
+            cells = [
+                given[position] for position in match_names(self._labels or self.names, list(map(str, row)))
+            ]
         try:
             return self._row_encoder.encode((cells,))
         except _ROW_ERRORS:
@@ -136,6 +153,12 @@ class Schema:
         """Where the table has each column, or None if each is in its place and there is no other."""
         if self._names is not None and table.names is not None:
             return None if table.names == self._names else match_names(self._names, table.names)
+        wanted, given = self._names or self._labels, table.names or table.labels
+        if wanted and given and wanted != given:
+            # pandas numbers the columns of an array by itself, so its 0, 1, 2 may mean nothing.
+            are_chosen = self._labels and table.labels and not (_counts_up(wanted) or _counts_up(given))
+            if are_chosen or set(wanted) <= set(given):
+                return match_names(wanted, given)
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but weald is expecting {self.n_columns} features as input."
@@ -215,15 +238,17 @@ class Schema:
             "booleans": np.flatnonzero(self._booleans).tolist(),
             "empty": np.flatnonzero(self._empty).tolist(),
             "columns": [{"position": index} | column.to_json() for index, column in self._coded.items()],
-        }
+        } | ({"labels": list(self._labels)} if self._labels else {})
 
     @classmethod
     def from_json(cls, saved: Any) -> "Schema":
         """The inverse of `to_json`. ValueError if anything is out of place."""
         entry = Entry(saved, "schema")
-        entry.allow_only(("n_columns", "names", "booleans", "empty", "columns"))
+        entry.allow_only(("n_columns", "names", "booleans", "empty", "columns", "labels"))
         n_columns, names = entry["n_columns"].whole(1, MAX_COLUMNS), entry["names"].read(list[str] | None)
-        entry.require(names is None or len(names) == len(set(names)) == n_columns, "lacks a column's name")
+        labels = entry["labels"].read(list[str]) if "labels" in entry.value else None
+        for each in names, labels:
+            entry.require(each is None or len(each) == len(set(each)) == n_columns, "lacks a column's name")
         booleans, empty = np.zeros((2, n_columns), dtype=bool)
         for mask, part in (booleans, entry["booleans"]), (empty, entry["empty"]):
             positions = part.read(list[int])
@@ -236,10 +261,13 @@ class Schema:
             item.require(index not in coded and not booleans[index], "has two kinds")
             coded[index] = Column.from_json(_name_at(names, index), item)
             item.require(coded[index].empty == empty[index], "disagrees with the list of empty columns")
-        return cls(names, booleans, empty, coded)
+        return cls(names, booleans, empty, coded, labels)
 
     def __eq__(self, other: object) -> bool:
-        return self.to_json() == other.to_json() if isinstance(other, Schema) else NotImplemented
+        if not isinstance(other, Schema):
+            return NotImplemented
+        masks_agree = np.array_equal([self._booleans, self._empty], [other._booleans, other._empty])
+        return masks_agree and (self._names, self._coded) == (other._names, other._coded)
 
     def __hash__(self) -> int:
         return hash((self.n_columns, self.n_features))
@@ -252,6 +280,10 @@ class Schema:
 
 
 _PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+
+
+def _counts_up(labels: list[str]) -> bool:
+    return labels == list(map(str, range(len(labels))))
 
 
 def _name_at(names: list[str] | None, index: int) -> str:

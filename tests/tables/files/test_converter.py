@@ -1,20 +1,21 @@
 import json
+import re
 from dataclasses import asdict
 from datetime import UTC, date, datetime
-from random import Random
 
+import numpy as np
 import polars as pl
 import pytest
 
+from weald.tables.features import column_of
 from weald.tables.files import (
     FileFormat,
     ReadOptions,
-    converter,
-    labels,
     read_batches,
     read_for_fit,
     read_table,
 )
+from weald.tables.schema import Schema
 from weald.validation import Entry
 
 
@@ -47,7 +48,6 @@ def predicted(path, kind, *format_and_options):
         (["NA", "None", "cat", ""], ["NA", "None", "cat", None]),
         (["1234", "5678", "9012", "AB1", "CD2"], ["1234", "5678", "9012", "AB1", "CD2"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
-        (["3 kg", "4 lb", "5 kg", "6 lb"], ["3 kg", "4 lb", "5 kg", "6 lb"]),
         (["31/01/2024", "03/04/2025"], [date(2024, 1, 31), date(2025, 4, 3)]),
         (["1/31/24", "3/4/99"], [date(2024, 1, 31), date(1999, 3, 4)]),
         (["31.01.2024", "2024/2/3", "NA"], [date(2024, 1, 31), date(2024, 2, 3), None]),
@@ -101,7 +101,7 @@ def test_a_stray_word_is_an_error_unless_its_column_is_labels_or_unread(column, 
 def test_late_rows_have_their_say_in_a_columns_type(column):
     assert read_table(column(*range(50_000), "0.5"))["x"][-1] == 0.5
     assert read_table(column(*[""] * 5000, "0.5"))["x"][-1] == 0.5
-    assert read_table(column(*["1.50"] * 2000, *["B2"] * 50))["x"][0] == "1.50"
+    assert read_table(column(*range(2000), *["B2"] * 50))["x"][0] == "0"
 
 
 @pytest.mark.parametrize(
@@ -185,34 +185,64 @@ def test_a_row_of_missing_markers_is_kept_and_text_keeps_its_own(saved):
     assert read_table(saved("a,b\n1,x\nNA,NA\n,y\n")).rows() == [(1, "x"), (None, "NA"), (None, "y")]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_quick_test_for_labels_changes_no_reading(column, monkeypatch, seed):
-    words = [
-        "ab",
-        "AB",
-        "a b",
-        "V12",
-        "e5",
-        "é",
-        "e\u0301",
-        " ab",
-        "a\xa0b",
-        "true",
-        "inf",
-        "NA",
-        "",
-        "12",
-        "Jan",
+@pytest.mark.parametrize("separator", ["\t", "|", ";", ","])
+@pytest.mark.parametrize(
+    "cells", [["896", "1.710"], ["200.624 €", "35.000 €"], ["R$ 1.200", "R$ 950"], ["12.500 km", "75 km"]]
+)
+def test_points_that_may_be_thousands_are_never_silently_decimals(saved, separator, cells):
+    path = saved(f"n{separator}x\n" + "".join(f"{n}{separator}{cells[n % 2]}\n" for n in range(20)))
+    with pytest.raises(ValueError, match=r"ambiguous.*--decimal ',' for"):
+        read_table(path)
+    assert read_table(path, decimal=",")["x"][:2].to_list() == [
+        int(re.sub(r"\D", "", cell)) for cell in cells
     ]
-    random = Random(seed)
-    for _ in range(12):
-        usual, *others = random.sample(words, 3)
-        path = column(*[usual] * random.choice([1, 300]), *others[: random.randrange(3)])
-        readings = []
-        for shortcut in (labels.needs_no_change, lambda *_, **__: False):
-            monkeypatch.setattr(converter, "needs_no_change", shortcut)
-            try:
-                readings.append((read_table(path)["x"].to_list(), predicted(path, "category")))
-            except ValueError as error:
-                readings.append(str(error))
-        assert readings[0] == readings[1]
+
+
+def test_coordinates_do_not_make_a_decimal_of_a_price(saved):
+    with pytest.raises(ValueError, match=r"'1.710' is ambiguous"):
+        read_table(saved("lat\tx\n45.46\t896\n45.5\t1.710\n"))
+
+
+@pytest.mark.parametrize("cell", ["$200,624", "£200,624", "USD 200,624", "200,624 €", "Rs. 2,00,624"])
+def test_money_in_a_file_with_commas_has_thousands(saved, cell):
+    assert read_table(saved(f'n,x\n1,"{cell}"\n2,"{cell}"\n'))["x"].to_list() == [200624] * 2
+
+
+def test_a_row_outside_the_sample_settles_the_decimal_mark(column):
+    assert read_table(column(*["1.234"] * 50_000, "2,5"))["x"][0] == 1234
+
+
+@pytest.mark.parametrize(
+    ("word", "cell"), [("ask", "Ask"), ("no bid", " no bid"), ("-999", "-999.0"), (0, "0")]
+)
+def test_a_word_named_as_missing_is_remembered(column, word, cell):
+    table, learned = read_for_fit(column("1.5", cell, "2.5"), ReadOptions(missing=[word]))
+    assert table["x"].to_list() == [1.5, None, 2.5]
+    assert predicted(column(cell, "3"), "number", learned) == [None, 3]
+    assert read_table(column("a", str(word)), missing=[word])["x"].to_list() == ["a", None]
+    assert read_table(column("a", str(word)), missing=[word], verbatim=["x"])["x"][1] == str(word)
+
+
+def test_markers_are_counted_over_all_batches(column, small_blocks, caplog):
+    assert predicted(column(*["1", "n.a.", "NA"] * 30), "number") == [1, None, None] * 30
+    assert caplog.messages == ["Column 'x': read as missing: 'n.a.' (30)."]
+
+
+def test_numerals_named_as_categorical_stay_labels_in_a_fit(column):
+    table = read_table(column(10, 20, 30), categorical=["x"])
+    assert Schema.learn(table)[0].column(1).levels == ("10", "20", "30")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["31/01/2024 17:30:05", "01/02/2024 5:30 PM", "02/02/2024", "NA", "Feb 3 10:00:00 2024"],
+        ["2024-01-31T10:00:01.25Z", "2024-01-31 23:00-05:00", "2024-01-31 10:00", "2024-02-01"],
+        ["31/01/2024 10:00", "Wed Jan 31 10:00:00 +0100 2024"],
+        ["$1,200.50", "($3)", "$ 4", "-$5", "-6", "1e3", "$.5"],
+        ["1.200,5 kg", "3 KG", "\u22124kg", "1 000"],
+    ],
+)
+def test_the_fast_ways_read_a_file_as_a_frame_is_read(column, cells):
+    from_file = Schema.learn(read_table(column(*cells), columns=["x"]))[1]
+    np.testing.assert_array_equal(column_of(from_file, 0), column_of(Schema.learn({"x": cells})[1], 0))

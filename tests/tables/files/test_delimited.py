@@ -1,13 +1,19 @@
+import bz2
 import csv
 import gzip
 import io
+import json
+import lzma
+import os
 import random
 import subprocess
 import sys
+import zipfile
 from datetime import date
 
 import polars as pl
 import pytest
+import zstandard
 
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.files import read_batches, read_table
@@ -22,6 +28,28 @@ EXPECTED = {
     "sold": [date(2024, 1, 31), date(2024, 2, 1), date(2024, 2, 2)],
     "area": [12.5, None, 1300.25],
 }
+ROWS = CLEAN.splitlines()[1:]
+WRITE_TABLE = '"id","town","sold","area"\n' + "".join(
+    f'"{n}",{row.removesuffix(",") + ",NA" if row.endswith(",") else row}\n' for n, row in enumerate(ROWS, 1)
+)
+RECORDS = [
+    {name: str(cell) if name == "sold" else cell for name, cell in record.items() if cell}
+    for record in pl.DataFrame(EXPECTED).to_dicts()
+]
+
+
+def aligned(cell_format):
+    return "".join("".join(map(cell_format.format, line.split(","))) + "\n" for line in CLEAN.splitlines())
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
 SAVED_AS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
@@ -37,6 +65,44 @@ SAVED_AS = {
     "quotes after spaces": CLEAN.replace(",Oslo", ', "Oslo"'),
     "loose accents": CLEAN.replace("ü", "u\u0308"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "header ends in a comma": CLEAN.replace("area", "area,"),
+    "header ends in commas": CLEAN.replace("area", "area,,,"),
+    "header ends in a tab": CLEAN.replace("area", "area,").replace(",", "\t"),
+    "header ends in a semicolon": CLEAN.replace("area", "area,").replace(",", ";").replace(".", ","),
+    "rows end in a comma": CLEAN.replace("\n", ",\n").replace("area,", "area"),
+    "source": CLEAN + "Source: county\n",
+    "source with a comma": CLEAN + "\nSource: county, 2024\n",
+    "padded source": CLEAN + ",,,\nData from the county office,,,\n",
+    "rows affected": CLEAN + "\n(3 rows affected)\n\nCompletion time: 2024-02-03T10:00:00\n",
+    "rows selected": CLEAN + "3 rows selected.\n",
+    "footnotes": CLEAN + "\nNotes\n* provisional\n© County\n",
+    "DOS end of file": CLEAN + "\x1a",
+    "aligned, with no last line end": aligned("{:<12}").rstrip(),
+    "code fence": "```csv\n" + CLEAN + "```\n",
+    "ruled header": CLEAN.replace("area\n", "area\n--,----,----,----\n"),
+    "pandas index": ",id,town,sold,area\n" + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS)),
+    "shuffled index": ",id,town,sold,area\n" + "".join(f"{9 - 4 * n},{row}\n" for n, row in enumerate(ROWS)),
+    "index saved twice": "Unnamed: 0,id,town,sold,area\n"
+    + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS)),
+    "write.csv": '"",id,town,sold,area\n' + "".join(f'"{n}",{row}\n' for n, row in enumerate(ROWS, 1)),
+    "write.table": WRITE_TABLE.replace(",", " "),
+    "write.table with commas": WRITE_TABLE,
+    "write.table with semicolons": WRITE_TABLE.replace(",", ";").replace(".", ","),
+    "write.table with tabs, unquoted": WRITE_TABLE.replace(",", "\t").replace('"', ""),
+    "one space": CLEAN.replace(",\n", ",NA\n").replace(",", " "),
+    "aligned left": aligned("{:<12}"),
+    "aligned right": aligned("{:>12}"),
+    "printed frame": "".join(f"{n or ' '}{line}\n" for n, line in enumerate(aligned("{:>12}").splitlines())),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zst": zstandard.compress(CLEAN.encode()),
+    "zip": zipped({"sales.csv": CLEAN}),
+    "zip from a Mac": zipped({"d/": "", "d/sales.csv": CLEAN, "__MACOSX/d/._sales.csv": "x"}),
+    "gzip in a zip": zipped({"sales.csv.gz": gzip.compress(CLEAN.encode(), mtime=0)}),
+    "json lines": "".join(json.dumps(record) + "\n" for record in RECORDS),
+    "json lines from Windows": "\ufeff" + "".join(json.dumps(record) + "\r\n" for record in RECORDS) + "\r\n",
+    "packed json lines": gzip.compress("\n".join(map(json.dumps, RECORDS)).encode(), mtime=0),
+    "json records": json.dumps(RECORDS, indent=2),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
 }
@@ -82,7 +148,7 @@ def test_options_name_another_encoding_and_separator(saved):
 
 
 def test_an_unnamed_index_column_does_not_hide_the_header(saved):
-    assert read_table(saved(",x\n0,5\n1,6\n")).to_dict(as_series=False) == {"column_1": [0, 1], "x": [5, 6]}
+    assert read_table(saved(",x\n0,5\n1,6\n")).to_dict(as_series=False) == {"x": [5, 6]}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +156,7 @@ def test_an_unnamed_index_column_does_not_hide_the_header(saved):
     [
         ("", "is empty"),
         ("a,b\n1,2,3\n4,5\n6,7\n", "line 2: the header has 2 cells.* has 3"),
-        ("x\n1,5\n2,5\n", "numbers, not names.*--separator"),
+        ("x\n1,5\n2,5\n", "values, not names.*--separator"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3: the header has 3 cells.* has 2"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4: the header has 2 cells.* has 3"),
         ('a,b\n1,2\n3,"open\n4,5\n', "line 3: a quotation mark is never closed"),
@@ -98,12 +164,22 @@ def test_an_unnamed_index_column_does_not_hide_the_header(saved):
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4: 'Total' starts a row of totals"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
+        (bz2.compress(CLEAN.encode())[:-12], "cut short"),
+        (lzma.compress(CLEAN.encode())[:-12], "cut short"),
+        (zstandard.compress(CLEAN.encode())[:-12], "cut short"),
+        (zipped({"a.csv": CLEAN})[:-12], "cut short"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), r"holds 2 files: \['a.csv', 'b.csv'\]"),
+        ('{"a": 1}\n{"a": ', "cut short"),
+        (CLEAN + "010,Osl", "line 5: the header has 4 cells"),
+        ("name,a,b\nJo van Dam,1,2\nAl de Wit,3,4\nEd van Es,5", "line 4: the header has 3 cells"),
+        ('<table border="1">\n<tr><td>y</td></tr>\n</table>\n', "not a table .* starts with '<table"),
+        ("a,b\n1,2\n3,4\na,b\n5,6\n", "line 4.*repeats the header"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "--encoding"),
         ("a,b\n1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 2.*over the limit"),
         ("a,b\n" + "1,x\n" * 99 + "1," + "x" * (MAX_CELL_LENGTH + 1) + "\n", "line 101.*over the limit"),
         ("a," * 100_001 + "\n", "100,002 columns"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: str(value)[:9],
 )
 def test_a_broken_file_is_refused_with_its_place(saved, content, message):
     with pytest.raises(ValueError, match=message):
@@ -135,3 +211,53 @@ def test_a_wide_file_is_read_in_larger_blocks(saved, small_blocks, monkeypatch):
     monkeypatch.setattr("weald.tables.files.delimited._COLUMNS_PER_BLOCK", 4)
     table = pl.DataFrame({f"c{i}": [i, None, 0.5] if i % 2 else [1, 2, 3] for i in range(41)}, strict=False)
     assert read_table(saved(table.write_csv())).equals(table)
+
+
+def test_aligned_cells_may_hold_spaces(saved):
+    text = "town        area\nNew York    12.5\nOslo           3\nLa Paz      40.1\n"
+    assert read_table(saved(text)).rows() == [("New York", 12.5), ("Oslo", 3), ("La Paz", 40.1)]
+
+
+@pytest.mark.parametrize(
+    "cells", [["Jo Dam", "Al Wit"], ["12 kg", "3 kg"], ["2024-01-31 10:00", "2024-02-01 11:00"]]
+)
+@pytest.mark.parametrize("name", ["x", "my x"])
+def test_one_column_with_spaces_stays_one(saved, name, cells):
+    assert read_table(saved("\n".join([name, *cells, ""]))).columns == [name]
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        (
+            "% Iris\n@relation iris\n@attribute a real\n@attribute y real\n@data\n5.1,3\n4.9,4\n5,3\n",
+            "% Iris",
+        ),
+        ("[data]\ny=1\nx=2\n", r"\[data"),
+        ("1 1:0.5 3:2\n0 2:1\n1 1:0.2\n", "1 1:0.5"),
+        ("x~y\n1~2\n3~4\n", "x~y"),
+    ],
+)
+def test_a_file_in_another_format_shows_what_was_found(saved, text, start):
+    with pytest.raises(ValueError, match=f"The file starts with '{start}.*another format.*--separator"):
+        read_table(saved(text), columns=["y"])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork on Windows.")
+@pytest.mark.parametrize(("before", "answer"), [("pass", "(3, 4)"), ("polars.read_csv(path)", "spawn")])
+def test_a_forked_child_reads_or_names_the_fix(saved, before, answer):
+    script = f"""
+import os, signal, sys, polars
+path = open(sys.argv[1], "rb").read()
+{before}
+if not os.fork():
+    signal.alarm(60)
+    import weald
+    try:
+        print(weald.read_table(sys.argv[1]).shape, flush=True)
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert answer in subprocess.check_output([sys.executable, "-c", script, saved(CLEAN)], text=True)

@@ -1,12 +1,13 @@
 import gzip
 from datetime import date
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
 
-from weald.tables.files import read_batches, read_table
+from weald.tables.files import read_batches, read_for_fit, read_table
 
 TABLE = pl.DataFrame(
     {"id": ["007", "NA"] * 20, "x": [1.234, None] * 20, "n": [1, 2] * 20, "day": [date(2024, 3, 4)] * 40}
@@ -25,7 +26,7 @@ def test_typed_files_are_known_by_content_and_keep_their_values(saved, small_blo
     assert read_table(path, columns=["n"], categorical=["n"])["n"].to_list() == ["1", "2"] * 20
     assert pl.concat(read_batches(path, KINDS)).equals(TABLE)
     assert pl.concat(read_batches(path, {"id": "text"})).equals(TABLE[["id"]])
-    with pytest.raises(ValueError, match=r"damaged|not a readable workbook"):
+    with pytest.raises(ValueError, match="damaged"):
         read_table(saved(pack(content[: len(content) // 2])))
 
 
@@ -88,3 +89,61 @@ def test_a_serial_number_is_a_date_where_dates_are_expected(tmp_path):
     assert next(read_batches(tmp_path / "t", {"serial": "date"}))["serial"].to_list() == days
     with pytest.raises(ValueError, match="'2024' is not a date"):
         next(read_batches(tmp_path / "t", {"year": "date"}))
+
+
+def workbook_of_shares(path, cells, shown):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(1, 1, ["x", "y"])
+        sheet.write_column(2, 1, cells, book.add_format({"num_format": shown}))
+        sheet.write_column(2, 2, [0.25] * len(cells))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shown", "cells"),
+    [(9, [0.53, 0.07]), ("0.0%", [0.53, 0.07]), ("0.00%;[Red]-0.00%", [0.53, 0.07]), ('0"%"', [53, 7])],
+)
+def test_a_percentage_is_the_same_in_a_workbook_and_a_csv(saved, tmp_path, shown, cells):
+    book, text = workbook_of_shares(tmp_path / "book", cells, shown), saved("x,y\n53%,0.25\n7%,0.25\n")
+    assert read_table(book).rows() == read_table(text).rows() == [(53, 0.25), (7, 0.25)]
+    for fitted, given in [(text, book), (book, book), *[(book, text)] * (cells[0] < 1)]:
+        assert next(read_batches(given, {"x": "number"}, read_for_fit(fitted)[1]))["x"].to_list() == [53, 7]
+
+
+def test_a_model_that_was_fitted_on_fractions_gets_fractions(saved, tmp_path):
+    _, learned = read_for_fit(saved("x,y\n0.53,1\n"))
+    book = workbook_of_shares(tmp_path / "book", [0.53], "0%")
+    assert next(read_batches(book, {"x": "number"}, learned))["x"].to_list() == [0.53]
+
+
+def test_a_sheet_loses_its_totals_and_notes_and_keeps_its_times(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book") as book:
+        sheet, clock = book.add_worksheet(), book.add_format({"num_format": "[h]:mm"})
+        rows = [
+            ["town", "x", "took"],
+            *(["Oslo", n + 0.5] for n in range(10)),
+            ["Summe", 50],
+            [],
+            ["Source: county"],
+        ]
+        for i, row in enumerate(rows):
+            sheet.write_row(i, 0, row)
+        sheet.write_column(1, 2, [n / 8 for n in range(10)], clock)
+    assert read_table(tmp_path / "book").rows() == [("Oslo", n + 0.5, n * 10_800) for n in range(10)]
+
+
+@pytest.mark.parametrize("index", [[5, 1, 9], ["a", "b", "c"], [(1, 2), (1, 3), (2, 2)], [0.5, 1.5, 2.5]])
+def test_a_pandas_index_is_no_column(tmp_path, index):
+    pd.DataFrame({"x": [1, 2, 3]}, pd.Index(index)).to_parquet(tmp_path / "t")
+    assert read_table(tmp_path / "t").columns == ["x"]
+    assert read_table(tmp_path / "t", verbatim=["__index_level_0__"]).width == 2
+
+
+def test_json_lines_may_lack_a_key_for_many_rows(saved, small_blocks):
+    path = saved('{"a": 1, "b": "x"}\n' + '{"a": 2.5}\n' * 30)
+    expected = [(1, "x"), *[(2.5, None)] * 30]
+    assert read_table(path).rows() == expected
+    assert [
+        row for batch in read_batches(path, {"a": "number", "b": "category"}) for row in batch.rows()
+    ] == expected

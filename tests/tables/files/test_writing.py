@@ -39,3 +39,11 @@ def test_formulas_stay_text_and_numbers_and_ids_are_untouched(capfd, dtype):
 def test_a_format_that_is_not_written_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"\.csv"):
         write_table(TABLE, tmp_path / "out.xlsx")
+
+
+def test_signs_that_compute_nothing_are_written_as_they_are_and_the_rest_are_counted(capfd, caplog):
+    harmless = ["+ve", "-ve", "+44 20 7946 0000", "+1 (555) 010-0000", "-5 kg", "--", "+/-", "-10%", "-other"]
+    formulas = ["+cmd|' /C calc'!A0", "-SUM(A1)", "+1-555-0100", "-ve+A1"]
+    write_table(pl.DataFrame({"^a.*$": harmless + formulas}), "-")
+    assert capfd.readouterr().out.splitlines() == ["^a.*$", *harmless, *("'" + text for text in formulas)]
+    assert "apostrophe in front: 4." in caplog.text

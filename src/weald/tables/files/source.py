@@ -1,15 +1,20 @@
-"""Opening a file or standard input, and turning its bytes into UTF-8."""
+"""Opening a file or standard input, unpacking it, and turning its bytes into UTF-8."""
 
 import codecs
-import gzip
 import io
 import logging
 import re
+import shutil
 import sys
-import zlib
+import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, cast
+
+import polars as pl
+from xopen import xopen
 
 from weald.tables.cells import show
 
@@ -20,83 +25,108 @@ _SIGNATURES = {
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
 }
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_WESTERN = "windows-1252"
-_CLEAR_CONFIDENCE = 0.1  # Below it, chardet often takes a few Western accents for another code page.
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_ACCENTED = re.compile(rb'(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^,;\t\r\n"]*')
+_CLEAR_CONFIDENCE = 0.1  # Below it, chardet takes a few Western accents for another code page.
 
 
-class Source(NamedTuple):
-    name: str
-    stream: Any
-    container: str  # "text", or a value of _SIGNATURES
-    is_plain_file: bool
+class Source:
+    """An open file. Its first bytes say what it is; its name plays no part."""
 
+    def __init__(self, name: str, stream: Any, stack: ExitStack) -> None:
+        self.name, self._stack = name, stack
+        self.code_page: str | None = None  # Of the text so far, unless that is a form of Unicode.
+        self._unpack(stream)
+        # The file's path, as long as its bytes are seen to be the very text.
+        self.utf8_path = name if self._can_seek and getattr(stream, "name", None) == name else None
+        if self.container == "workbook" and self.stream.peek(2).startswith(b"PK"):
+            archive = stack.enter_context(zipfile.ZipFile(self.seekable()))
+            if {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
+                files = [each for each in archive.namelist() if not re.search(r"(?:^|/)(?:\.|__|$)", each)]
+                if len(files) != 1:
+                    raise ValueError(
+                        f"{name} holds {len(files)} files: {show(files)}. Unpack the table first."
+                    )
+                self.utf8_path = None
+                self._unpack(stack.enter_context(archive.open(files[0])))
 
-@contextmanager
-def open_source(path: str) -> Iterator[Source]:
-    """Open `path`, or standard input for `-`. The first bytes say what it is; the extension plays no part."""
-    name = "standard input" if path == "-" else path
-    with ExitStack() as stack:
-        stream: Any
-        if path == "-":
-            stream = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
-            stack.callback(stream.detach)  # Standard input stays open.
-        else:
-            stream = stack.enter_context(open(path, "rb"))
-        is_plain_file = path != "-" and stream.seekable()
-        try:
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream, is_plain_file = stack.enter_context(gzip.GzipFile(fileobj=stream)), False
-            start = stream.peek(8)
-            container = next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), "text")
-            yield Source(name, stream, container, is_plain_file)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{name} is cut short or damaged ({error}). Get a fresh copy.") from None
+    def _unpack(self, stream: Any) -> None:
+        buffered = _Nameless(stream)
+        self._stack.callback(buffered.detach)  # Standard input stays open.
+        self.stream = cast(Any, xopen(buffered, "rb", threads=0))
+        self._can_seek = (
+            self.stream is buffered and isinstance(stream, io.BufferedReader) and stream.seekable()
+        )
+        start = self.stream.peek(64)
+        self.container = next(
+            (kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), "text"
+        )
+        if json := _JSON.match(start):
+            self.container = "json" if json[1] else "json lines"
 
+    def seekable(self) -> Any:
+        """The whole content, for formats that keep their index at the end. A pipe goes to disk first."""
+        if not self._can_seek:
+            copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(self.stream, copy)
+            self.stream, self._can_seek = copy, True
+        self.stream.seek(0)
+        return self.stream
 
-class Decoding:
-    """The `given` encoding, else Unicode if the text is so, else the `saved` code page or the likeliest."""
-
-    def __init__(self, given: str | None, saved: str | None) -> None:
-        self._encoding, self._saved = given and codecs.lookup(given).name, saved
-
-    @property
-    def code_page(self) -> str | None:
-        """The encoding of the text so far, unless it is a form of Unicode."""
-        return None if (self._encoding or "utf").startswith("utf") else self._encoding
-
-    def utf8_chunks(self, source: Source, size: int) -> Iterator[bytes]:
+    def utf8_chunks(self, size: int, encoding: str | None, saved_page: str | None) -> Iterator[bytes]:
         """The text as UTF-8, about `size` bytes at a time. UTF-8 itself is left for the parser to check."""
         decoder = None
-        while chunk := source.stream.read(size):
-            chunk += source.stream.readline(size)  # Ending on a whole line saves copies later.
+        while chunk := self.stream.read(size) + self.stream.readline(size):
             # Until here, every encoding reads alike. A zero in the first character is UTF-16 without a mark.
-            if self._encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
-                self._encoding = codecs.lookup(self._detect(chunk, source.name)).name
-            if self._encoding is None or self._encoding in ("utf-8", "utf-8-sig"):
+            if encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
+                encoding = self._detect(chunk, saved_page)
+            if encoding is None or (encoding := codecs.lookup(encoding).name).startswith("utf-8"):
                 yield chunk.removeprefix(codecs.BOM_UTF8)
             else:
-                decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                self.utf8_path, self.code_page = None, None if encoding.startswith("utf") else encoding
+                decoder = decoder or codecs.getincrementaldecoder(encoding)()
                 yield decoder.decode(chunk).encode()
         if decoder:
             decoder.decode(b"", final=True)
 
-    def _detect(self, chunk: bytes, file: str) -> str:
+    def _detect(self, chunk: bytes, saved_page: str | None) -> str:
         import chardet
 
-        start = re.search(rb"^.?\0|[\x80-\xff]", chunk).start()  # type: ignore[union-attr]
-        evidence = chunk[max(start - 64, 0) & ~1 :][: 1 << 16]
-        unicode = chardet.detect(evidence, include_encodings=(*_UNICODE, _WESTERN))["encoding"]
-        if unicode and unicode.lower().startswith("utf"):
-            return unicode
         # Digits and separators would drown the few bytes that tell code pages apart.
-        cells = [cell for cell in dict.fromkeys(re.split(rb'[,;\t\r\n"]', evidence)) if not cell.isascii()]
-        guess = chardet.detect(b" ".join(cells), encoding_era=chardet.EncodingEra.MODERN_WEB)
-        is_clear = guess["encoding"] and guess["confidence"] >= _CLEAR_CONFIDENCE
-        encoding = self._saved or (guess["encoding"] if is_clear else None) or _WESTERN
-        example = show(b"".join(cells[:1]).decode(encoding, "replace"))
-        logging.getLogger("weald").warning(
-            f"{file} is not UTF-8. It is read as {encoding}, as in {example}. "
-            "If that is wrong, give --encoding."
+        cells = list(dict.fromkeys(match[0] for match in islice(_ACCENTED.finditer(chunk), 2000)))
+        evidence = (
+            chunk
+            if b"\0" in chunk[:2] or chunk.startswith((codecs.BOM_LE, codecs.BOM_BE))
+            else b" ".join(cells)
         )
+        guess = chardet.detect(evidence, encoding_era=chardet.EncodingEra.MODERN_WEB)
+        encoding = (guess["confidence"] >= _CLEAR_CONFIDENCE and guess["encoding"]) or "windows-1252"
+        if not encoding.lower().startswith("utf"):
+            encoding = saved_page or encoding
+            logging.getLogger("weald").warning(
+                f"{self.name} is not UTF-8. It is read as {encoding}, as in "
+                f"{show(b''.join(cells[:1]).decode(encoding, 'replace'))}. If that is wrong, give --encoding."
+            )
         return encoding
+
+
+class _Nameless(io.BufferedReader):
+    """xopen would go by the ending of a name."""
+
+    name = ""
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    """Open `path`, or standard input for `-`."""
+    name = "standard input" if path == "-" else path
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        try:
+            yield Source(name, stream, stack)
+        except (Exception, pl.exceptions.PanicException) as error:
+            # Each library has its own classes of error. Of Python's, only these can mean a damaged file.
+            is_damage = type(error) in (Exception, EOFError, OSError) or type(error).__module__ != "builtins"
+            if not is_damage or getattr(error, "errno", None):
+                raise
+            raise ValueError(f"{name} is cut short or damaged ({error}). Get a fresh copy.") from error

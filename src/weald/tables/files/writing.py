@@ -1,6 +1,7 @@
 """Writing batches of rows to CSV or Parquet, atomically and in bounded memory."""
 
 import gzip
+import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,10 @@ from weald.atomic import FilePath, replacing
 
 _UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".arrow", ".feather", ".ipc", ".json", ".jsonl", ".zip")
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]\s*\S"
-_NUMBER = r"^[-+][\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?$"
+# These have no operator after their sign, or are no formula at all: +ve, -5 kg, --, +44 (0)20 7946-0000.
+_HARMLESS = (
+    r"^(?:[-+/]+|[-+][\p{L} ]+|[-+][\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?[%\p{L}\d ]*|\+\d+ \(?\d[\d ().-]*)$"
+)
 
 
 def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath) -> None:
@@ -37,21 +41,24 @@ def write_table(batches: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath) 
 
 
 def _write_csv(batches: Iterable[pl.DataFrame], file: Any, separator: str) -> None:
-    for i, batch in enumerate(batches):
-        if i == 0:
-            header = pl.DataFrame([batch.columns], orient="row")
-            file.write(_as_csv(header, separator))
-        file.write(_as_csv(batch, separator))
-
-
-def _as_csv(frame: pl.DataFrame, separator: str) -> bytes:
     """A leading apostrophe makes a spreadsheet show as text what it would have run as a formula."""
-    text = (
-        (pl.selectors.string() | pl.selectors.categorical() | pl.selectors.enum()).as_expr().cast(pl.String)
-    )
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    safe = frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
-    return safe.write_csv(include_header=False, separator=separator).encode()
+    n_guarded = 0
+    for i, batch in enumerate(batches):
+        for frame in [batch.clone()] if i else [pl.DataFrame([batch.columns], orient="row"), batch.clone()]:
+            for position, dtype in enumerate(frame.dtypes):
+                if dtype in (pl.String, pl.Categorical, pl.Enum):
+                    text = frame.to_series(position).alias("").cast(pl.String)
+                    rows = text.str.contains(_FORMULA).arg_true()
+                    if len(rows) and len(rows := rows.filter(~text[rows].str.contains(_HARMLESS))):
+                        guarded = text.scatter(rows, "'" + text[rows])
+                        frame.replace_column(position, guarded.alias(frame.columns[position]))
+                        n_guarded += len(rows)
+            file.write(frame.write_csv(include_header=False, separator=separator).encode())
+    if n_guarded:
+        logging.getLogger("weald").warning(
+            f"Cells that a spreadsheet would run as formulas got an apostrophe in front: {n_guarded:,}. "
+            "Parquet output keeps them as they are."
+        )
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], file: Any, path: FilePath) -> None:

@@ -10,6 +10,7 @@ from weald.tables.frames.table import SHORT_FRAME, Table, if_exact
 from weald.tables.values import Coded, Instants, Values, objects, with_missing
 
 _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqfd"}
+_CASTS_VIEWS = int(pa.__version__.split(".")[0]) >= 18
 
 
 class ArrowTable(Table):
@@ -40,7 +41,7 @@ def values_of(array: pa.Array | pa.ChunkedArray) -> Values:
     if types.is_string(kind) or types.is_large_string(kind):
         return _coded(array.dictionary_encode(), declared=False)
     if types.is_string_view(kind):
-        return values_of(array.cast(pa.large_string()))
+        return values_of(array.cast(pa.large_string())) if _CASTS_VIEWS else objects(array.to_pylist())
     if (types.is_integer(kind) or types.is_boolean(kind)) and array.null_count:
         return with_missing(_to_numpy(array.fill_null(pa.scalar(0).cast(kind))), _to_numpy(array.is_null()))
     if types.is_timestamp(kind) and kind.tz:

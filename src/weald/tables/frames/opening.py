@@ -11,6 +11,13 @@ from weald.tables.frames.table import Table
 
 def open_table(X: Any) -> Table:
     """The reader for a user's table."""
+    if (
+        isinstance(X, list | tuple)
+        and X
+        and (pandas := sys.modules.get("pandas"))
+        and all(isinstance(row, pandas.Series) for row in X)
+    ):
+        X = pandas.DataFrame(list(X))  # Matches the rows' cells by label.
     return _reader_for(type(X))(X)  # type: ignore[arg-type]
 
 

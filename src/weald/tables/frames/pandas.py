@@ -1,6 +1,6 @@
 """pandas frames, with or without pyarrow."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from weald.tables.dates import name_of_zone
 from weald.tables.features import Features
 from weald.tables.frames.arrays import plain_array
 from weald.tables.frames.table import SHORT_FRAME, Table, if_exact
-from weald.tables.values import Coded, Instants, Values, with_missing
+from weald.tables.values import Coded, Instants, Values, exceeds_exact_range, with_missing
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
@@ -19,12 +19,11 @@ class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.shape = frame.shape
-        self.names = _names_of(frame.columns)
+        self.names, self.labels = _names_and_labels(frame.columns)
 
     def numbers(self) -> "Features | None":
-        dtypes = set(self.frame.dtypes.tolist())
-        if not all(isinstance(each, np.dtype) and each.kind in "biuf" and each.isnative for each in dtypes):
-            return None
+        if not all(map(_is_plain, dtypes := set(self._dtypes))):
+            return self.sparse()
         is_short = self.shape[0] <= SHORT_FRAME
         if len(dtypes) == 1 and (is_short or self._is_one_array()):
             return self.frame.to_numpy()
@@ -36,6 +35,24 @@ class PandasTable(Table):
         """Asking for the dtypes would cost more than converting one row."""
         return if_exact(self.frame.to_numpy()) if self.shape[0] == 1 else self.numbers()
 
+    def sparse(self) -> Any:
+        dtypes = self._dtypes
+        if not all(_is_plain(each) or _is_sparse(each) for each in dtypes) or 2 * sum(
+            map(_is_sparse, dtypes)
+        ) <= len(dtypes):
+            return None
+        from scipy.sparse import csc_array
+
+        arrays = [
+            pd.arrays.SparseArray(column.array, fill_value=column.dtype.type(0)) for column in self._columns
+        ]
+        values = np.concatenate([array.sp_values for array in arrays])
+        rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
+        starts = np.cumsum([0, *(array.npoints for array in arrays)])
+        if values.dtype.kind == "f" and len(values) and exceeds_exact_range(values):
+            return None  # Whole numbers beside floats may have been rounded.
+        return csc_array((values, rows, starts), self.shape)
+
     def _is_one_array(self) -> bool:
         """Whether `to_numpy` gives a view, and not a copy."""
         top = self.frame.iloc[:1]
@@ -46,6 +63,10 @@ class PandasTable(Table):
         if self.shape[0] == 1 and (row := self.frame.iloc[0]).dtype == object:
             return [row.tolist()]
         return self.frame.to_numpy(object).tolist()
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return self.frame.dtypes.tolist()
 
     @cached_property
     def _columns(self) -> list[pd.Series]:
@@ -74,10 +95,24 @@ class PandasTable(Table):
         return cells
 
 
-def _names_of(labels: pd.Index) -> list[str] | None:
-    if isinstance(labels, pd.RangeIndex):
-        return None
-    names = labels.tolist()
-    if isinstance(labels.dtype, pd.StringDtype) and not labels.hasnans:
-        return names
-    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
+def _names_and_labels(index: pd.Index) -> tuple[list[str] | None, list[str] | None]:
+    if isinstance(index, pd.RangeIndex):
+        return None, _numerals(range(index.start, index.stop, index.step))
+    labels = index.tolist()
+    if isinstance(index.dtype, pd.StringDtype) and not index.hasnans:
+        return labels, None
+    texts = list(map(str, labels))
+    return (texts, None) if any(isinstance(label, str) for label in labels) else (None, texts)
+
+
+@lru_cache(maxsize=4)
+def _numerals(positions: range) -> list[str]:
+    return list(map(str, positions))
+
+
+def _is_sparse(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.subtype.kind in "biuf" and dtype.fill_value == 0
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative

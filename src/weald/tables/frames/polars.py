@@ -34,7 +34,7 @@ class PolarsTable(Table):
         return self.frame.rows()
 
     def column(self, index: int) -> Values:
-        series = self.frame.to_series(index)
+        series = self.frame.to_series(index).alias("")  # polars takes a name such as ^a$ for a pattern.
         dtype = series.dtype
         kind = type(dtype)
         if kind in (pl.String, pl.Categorical, pl.Enum):
@@ -56,13 +56,14 @@ class PolarsTable(Table):
 
 
 def _coded(series: pl.Series) -> Coded:
+    declared = series.dtype != pl.String
     if isinstance(series.dtype, pl.Enum):
         categories = series.dtype.categories
     else:
-        categories = series.unique().cast(pl.String)
+        categories = series.unique(maintain_order=True).cast(pl.String)
         categories = categories.drop_nulls() if categories.has_nulls() else categories
         series = series.cast(pl.Enum(categories))
     codes = series.to_physical().to_numpy()
     if series.has_nulls():  # They reach NumPy as NaN.
         codes = np.fmax(codes, -1).astype(np.intp)
-    return Coded(codes, [*categories.to_list(), None], declared=True)
+    return Coded(codes, [*categories.to_list(), None], declared)

@@ -14,6 +14,7 @@ SHORT_FRAME = 4096
 
 class Table(Protocol):
     names: list[str] | None = None
+    labels: list[str] | None = None  # What columns without names go by, such as numbers or tuples.
     shape: tuple[int, int]
 
     def numbers(self) -> "Features | None":
@@ -23,6 +24,10 @@ class Table(Protocol):
     def numbers_to_encode(self) -> "Features | None":
         """`numbers`, for a caller that already knows each column's kind."""
         return self.numbers()
+
+    def sparse(self) -> Any:
+        """The whole table as a sparse matrix, if it is a frame of mostly sparse columns."""
+        return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
         """The cells by row. Only for a few rows."""
