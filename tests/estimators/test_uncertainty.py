@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fits import fit_logs
 from scipy import sparse
 
 import weald
-from weald.estimators.base import FitOptions
 
 
 def forest(n_trees=60, **parameters):
@@ -89,7 +89,7 @@ def test_rows_that_the_trees_cannot_tell_apart_do_not_give_their_errors_away():
 @pytest.mark.parametrize("value", [0.0, 0.1, 7.0, 1e150])
 def test_a_constant_target_is_covered_in_spite_of_rounding(value, log_target):
     X, y = noisy_rows(50, 0)[0], np.full(50, value)
-    model = forest().fit_with(FitOptions(log_target=log_target), X, y)
+    model = fit_logs(forest(), X, y, None, log_target)
     assert covered(model, X, y).all()
     np.testing.assert_allclose(model.predict_interval(X), value, rtol=1e-9)
 
@@ -111,7 +111,7 @@ def test_bounds_keep_to_the_ends_of_a_scale_and_to_the_sign():
 
 def test_a_log_target_gives_intervals_in_its_own_units():
     (X, y), (new, truth) = noisy_rows(2000, 0), noisy_rows(4000, 1)
-    model = forest().fit_with(FitOptions(log_target=True), X, np.exp(y))
+    model = fit_logs(forest(), X, np.exp(y))
     assert covered(model, new, np.exp(truth)).mean() == pytest.approx(0.9, abs=0.025)
     assert model.predict_interval(new).min() > 0
 
@@ -143,13 +143,13 @@ def test_intervals_follow_the_latest_rows():
     assert covered(model, X[3000:], y[3000:]).mean() == pytest.approx(0.9, abs=0.035)
 
 
-def test_noise_that_depends_on_a_level_or_a_gap_widens_the_interval():
+def test_noise_that_depends_on_a_level_or_a_missing_value_widens_the_interval():
     random = np.random.default_rng(0)
-    codes, has_gap = random.integers(0, 30, 4000), random.random(4000) < 0.2
-    X = pd.DataFrame({"kind": codes.astype(str), "x": np.where(has_gap, np.nan, 1.0)})
-    y = random.normal(size=len(X)) * np.where(codes % 2, 4, 1) * np.where(has_gap, 4, 1)
+    codes, is_missing = random.integers(0, 30, 4000), random.random(4000) < 0.2
+    X = pd.DataFrame({"kind": codes.astype(str), "x": np.where(is_missing, np.nan, 1.0)})
+    y = random.normal(size=len(X)) * np.where(codes % 2, 4, 1) * np.where(is_missing, 4, 1)
     widths = np.diff(forest().fit(X, y).predict_interval(X))[:, 0]
-    for noisy in codes % 2 == 1, has_gap:
+    for noisy in codes % 2 == 1, is_missing:
         assert widths[noisy].mean() > 2 * widths[~noisy].mean()
 
 

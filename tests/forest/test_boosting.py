@@ -10,6 +10,7 @@ from weald.forest.boosting import BoostingChain, Style
 from weald.forest.forest import Forest
 from weald.forest.ranks import rank_table
 from weald.forest.settings import Targets
+from weald.kernels.layouts.nodes import is_leaf
 
 STYLE = Style("test", depth=4, rate=0.3, damping=2.0, feature_share=1.0)
 SEED, ALL = np.array([5]), slice(None)
@@ -50,15 +51,15 @@ def test_each_leaf_takes_a_damped_newton_step(seed, n_classes, sparse):
         if n_classes:
             estimates = softmax(scores, axis=1) if n_classes > 2 else expit(scores)
         hessians = estimates * (1 - estimates) if n_classes else np.ones_like(scores)
-        expected, covers = np.empty_like(scores), []
-        for leaf in np.flatnonzero(tree.nodes["test"] == 0):
+        expected, leaf_weights = np.empty_like(scores), []
+        for leaf in np.flatnonzero(is_leaf(tree.nodes["test"])):
             inside = weights * (leaves == leaf)
             step = inside @ (truth - estimates) / (inside @ hessians + (0.5 if n_classes else 2.0))
             expected[leaves == leaf] = 0.3 * (step.clip(-4, 4) if n_classes else step)
-            covers.append(inside.sum())
+            leaf_weights.append(inside.sum())
         assert_allclose(forest.predict(features), expected, atol=1e-10)
-        assert_allclose(tree.weights, covers)
-        assert min(covers) > 0
+        assert_allclose(tree.weights, leaf_weights)
+        assert min(leaf_weights) > 0
         scores += expected
     scores -= scores.mean(axis=1, keepdims=True) * (n_classes > 2)
     assert_allclose(chain.scores(ALL), scores, atol=1e-10)

@@ -1,35 +1,65 @@
 """`weald fit`."""
 
 import sys
-from typing import Annotated, Any
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated
 
-import numpy as np
 import typer
 
 from weald.atomic import check_output
-from weald.auto.diagnostics import diagnose
-from weald.cli.console import show, show_json
-from weald.cli.errors import Judge, holdout_rows
-from weald.cli.forests import Growth, grow
-from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option
-from weald.cli.record import Record
-from weald.cli.summary import summarise, summary_lines
-from weald.cli.targets import truth_of
-from weald.cli.training import Columns, Training, read_training
-from weald.insight.importance import permutation_importance
-from weald.insight.metrics import baseline_of
-from weald.kernels.native import foresee
-from weald.model.model import Model
-from weald.tables.features import Features
+from weald.cli.console import is_watched, notify, show, show_json
+from weald.cli.forest_options import ForestOptions, new_estimator
+from weald.cli.options import AsJson, DataPath, Reading, Scheduler, option, split_list, to_file
+from weald.insight.summary import summarise, summary_lines
+from weald.loading.target_cells import TaskKind
+from weald.loading.training_file import ColumnChoice, read_training
 
-_IMPORTANCE_ROWS = 2000
+_ROLES = "target", "id", "weight", "group", "time"
+_Name = str | None
+_Names = list[str] | None
+_RowLimit = Annotated[int | None, option("Cluster", "N", "Default: what a worker can hold.", min=2)]
+_column = partial(option, "Columns")
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    target: Annotated[str, _column("NAME", "The column to predict.")]
+    id: Annotated[_Name, _column("NAME", "Not a feature: `predict` copies it out.")] = None
+    features: Annotated[_Names, _column("A,B", "Use only these. Default: all others.")] = None
+    ignore: Annotated[_Names, _column("A,B", "Leave these out.")] = None
+    categorical: Annotated[_Names, _column("A,B", "Read these as labels, as written.")] = None
+    weight: Annotated[_Name, _column("NAME", "How much each row counts.")] = None
+    group: Annotated[
+        _Name, _column("NAME", "Rows with the same value are held out together. Not a feature.")
+    ] = None
+    time: Annotated[
+        _Name, _column("NAME", "Dates or rising numbers: judge the forest on the latest rows.")
+    ] = None
+    task: Annotated[TaskKind | None, _column("TASK", "regression or classification.")] = None
+    log_target: Annotated[bool, _column(None, "Fit the target's logarithm.", "--log-target")] = False
+
+    def choice(self, implied: dict[str, TaskKind]) -> ColumnChoice:
+        """`implied` has the task that each other option given would need."""
+        asked: dict[str, TaskKind] = {f"--task {self.task}": self.task} if self.task else {}
+        asked |= {"--log-target": "regression"} if self.log_target else {}
+        by_task = {task: option for option, task in reversed((asked | implied).items())}
+        if len(by_task) > 1:
+            rivals = [by_task[task] for task in sorted(by_task, reverse=True)]
+            raise ValueError(f"{rivals[0]} cannot be used with {rivals[1]}.")
+        roles = {role: name for role in _ROLES if (name := getattr(self, role)) is not None}
+        features = None if self.features is None else split_list(self.features)
+        ignore, categorical = split_list(self.ignore), split_list(self.categorical)
+        task = next(((task, f"from {option}") for task, option in by_task.items()), None)
+        return ColumnChoice(roles, features, ignore, categorical, task, self.log_target)
 
 
 def fit(
     data: DataPath,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
-    columns: Columns,
-    growth: Growth,
+    output: Annotated[str, to_file("Where to save the model.", "MODEL")],
+    columns: ColumnOptions,
+    forest: ForestOptions,
     reading: Reading,
     holdout: Annotated[
         float | None,
@@ -37,92 +67,55 @@ def fit(
     ] = None,
     as_json: AsJson = False,
     scheduler: Scheduler = None,
-    max_rows_per_tree: Annotated[
-        int | None, option("Cluster", "N", "Default: what a worker can hold.", min=2)
-    ] = None,
+    max_rows_per_tree: _RowLimit = None,
 ) -> None:
     """Fit a forest to a table, report its error and save it."""
     check_output(output, [data])
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout must be a share between 0 and 1, such as 0.2, not {holdout:g}.")
-    if scheduler is not None:
-        from weald.cli.cluster import fit_on_cluster  # An optional extra.
+    choice = columns.choice(forest.implied_tasks)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # The summary counts the rows.
+        if scheduler is not None:
+            _refuse_on_cluster(forest, columns, holdout)
+            forest = replace(forest, forest=forest.forest or "random")
+            from weald.dask import fitting, folders, scheduling  # An optional extra.
 
-        estimator = fit_on_cluster(
-            scheduler, data, output, columns, growth, reading, holdout, max_rows_per_tree
-        )
-    elif max_rows_per_tree is not None:
-        raise ValueError("--max-rows-per-tree needs --scheduler.")
-    else:
-        estimator = _fitted(
-            read_training(data, columns, reading.options, growth.implied_tasks), growth, holdout
-        )
-    model = estimator.model_
+            check_output(output, files := folders.list_files(data))
+            with scheduling.connected(scheduler, forest.threads, is_watched()) as work:
+                source, partitions = folders.read_folder(work, files, choice, reading.options)
+                estimator = new_estimator(forest, source)
+                recipe = estimator.recipe().for_summary(choice.log_target)
+                weighted = columns.weight is not None
+                fitted = fitting.fit_partitions(work, recipe, partitions, weighted, max_rows_per_tree)
+                fitting.adopt(estimator, fitted)
+            if (name := estimator.model_.record.time_order) is not None:
+                notify(f"The rows follow the dates in {name!r}. Expect a larger error on later rows.")
+            record = source.record | {"time_order": None}
+        elif max_rows_per_tree is not None:
+            raise ValueError("--max-rows-per-tree needs --scheduler.")
+        else:
+            from weald.training.refits import fit_and_review  # Other commands must start quickly.
+
+            source, rows = read_training(data, choice, reading.options)
+            estimator, record = new_estimator(forest, source), source.record
+            recipe = estimator.recipe().for_summary(choice.log_target)
+            estimator.adopt(fit_and_review(recipe, rows, holdout))
+    row_ids = [name for name in estimator.model_.record.row_ids if name != record.get("time")]
+    record |= {"row_ids": row_ids, "forest": forest.kind, "forest_reason": forest.reason}
+    model = estimator.model_ = estimator.model_.with_record(**record)
     estimator.save(output)
-
-    summary, stream = summarise(model), sys.stderr if output == "-" else sys.stdout
+    stream = sys.stderr if output == "-" else sys.stdout
     if as_json:
-        show_json(summary, stream)
+        show_json(summarise(model), stream)
     else:
-        show([*summary_lines(summary), "", f"Saved {output}"], stream)
+        show([*summary_lines(model), "", f"Saved {output}"], stream)
 
 
-def _fitted(training: Training, growth: Growth, holdout: float | None) -> Any:
-    """The estimator, with a record of its fit."""
-    foresee("permuting.shuffle", "bagging.draw_bag")  # For the importances.
-    held = None if holdout is None else holdout_rows(training, holdout, growth.seed)
-    estimator = grow(training, growth, is_final=True)
-    model = estimator.model_
-    features, truth = model.schema.encode(training.features), truth_of(training.target, model)
-    found = diagnose(model.schema, features, truth, training.task == "classification")
-    judge = Judge(model, training, features, growth)
-
-    errors = [] if held is None else [judge.holdout_error(held)]
-    if training.times is not None and growth.kind != "auto":
-        estimator.model_, latest_error = judge.on_latest_rows(training.times)
-        errors.append(latest_error)
-    else:
-        errors.append(judge.own_error(estimator.held_out_))
-    time_order = found.time_column if training.times is None else None
-    if time_order is not None:
-        errors += judge.unasked_later_error(time_order)
-
-    Record(
-        forest=growth.kind,
-        forest_reason=growth.reason,
-        task_reason=training.task_reason,
-        id=training.name_of("id"),
-        weight=training.name_of("weight"),
-        group=training.name_of("group"),
-        time=training.name_of("time"),
-        rows=len(truth),
-        rows_without_target=training.rows_without_target,
-        baseline=baseline_of(truth, sum(model.outputs.n_classes), training.weights).ravel().tolist(),
-        errors=errors,
-        **importance_fields(model, features, truth, training.weights, growth.seed, growth.threads),
-        row_ids=[name for name in found.row_ids if name != training.name_of("time")],
-        leaks=dict(found.leaks),
-        time_order=time_order,
-        file_format=training.file_format,
-    ).keep_in(estimator.model_)
-    return estimator
-
-
-def importance_fields(
-    model: Model,
-    features: Features,
-    truth: np.ndarray,
-    weights: np.ndarray | None,
-    seed: int,
-    threads: int | None,
-) -> dict[str, Any]:
-    """The fields of a `Record` that rank the features."""
-    if (len(truth) if weights is None else np.count_nonzero(weights)) < 2:
-        return {}  # There is nothing to shuffle.
-    importance = permutation_importance(
-        model, features, truth, weights, n_repeats=1, max_rows=_IMPORTANCE_ROWS, seed=seed, n_jobs=threads
-    )
-    return {
-        "importances": {name: value for name, value, _ in importance.top()},
-        "importance_measure": f"{importance.measure} when shuffled, {importance.method}",
-    }
+def _refuse_on_cluster(forest: ForestOptions, columns: ColumnOptions, holdout: float | None) -> None:
+    auto = forest.forest == "auto" or None
+    given: dict[str, object] = {"--forest auto": auto, "--time-limit": forest.time_limit}
+    given |= {"--holdout": holdout, "--group": columns.group, "--time": columns.time}
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(f"{name} needs all rows on one machine. Leave it out, or leave out --scheduler.")

@@ -1,9 +1,8 @@
 """`weald predict`. It must start quickly, so it uses the `Model` and no estimator."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,15 +11,18 @@ import polars as pl
 import typer
 
 from weald.atomic import check_output
-from weald.cli.batches import Tally, model_batches
 from weald.cli.console import is_watched
-from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads
-from weald.cli.record import Record
+from weald.cli.options import DataPath, ModelPath, Reading, Scheduler, Strict, Threads, by_name, to_file
+from weald.loading.model_batches import FileSurprises, model_batches
 from weald.model.file import load_model
 from weald.model.model import Model
 from weald.progress import progress_bar
 from weald.tables.features import Features
-from weald.tables.files import write_table
+from weald.tables.files import ReadOptions, write_table
+from weald.tasks.classification import Classification
+
+_THRESHOLD_HELP = "Of two sorted classes, choose the second from this probability up."
+_INTERVAL_HELP = "Add bounds, or a set of classes, that hold this share of true values."
 
 
 @dataclass(frozen=True)
@@ -28,21 +30,14 @@ class Answers:
     """What to write for each row."""
 
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="Of two sorted classes, choose the second from this probability up."),
-    ] = None
-    interval: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE", help="Add bounds, or a set of classes, that hold this share of true values."
-        ),
-    ] = None
+    threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None
+    interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None
 
     def check(self, model: Model) -> None:
-        if self.proba and not model.outputs.classes:
+        n_classes = model.task.n_classes if isinstance(model.task, Classification) else ()
+        if self.proba and not n_classes:
             raise ValueError("--proba needs a classification model, and this one predicts numbers.")
-        if self.threshold is not None and model.outputs.n_classes != (2,):
+        if self.threshold is not None and n_classes != (2,):
             raise ValueError("--threshold needs a model that chooses between two classes.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise ValueError(f"--threshold must be a probability from 0 to 1, not {self.threshold:g}.")
@@ -52,27 +47,19 @@ class Answers:
             )
 
     def columns(self, model: Model, features: Features, threads: int | None) -> Iterator[pl.Series]:
-        scores = model.score(features, threads)
-        if model.outputs.classes:
-            return self._label_columns(model, scores)
-        return self._number_columns(model, features, scores, threads)
-
-    def _number_columns(
-        self, model: Model, features: Features, scores: np.ndarray, threads: int | None
-    ) -> Iterator[pl.Series]:
-        names = model.outputs.names
-        yield from map(pl.Series, names, model.link(scores).T)
+        task, scores = model.task, model.score(features, threads)
+        if isinstance(task, Classification):
+            yield from self._label_columns(model, task, scores)
+            return
+        yield from map(pl.Series, task.names, task.estimates(scores))
         if self.interval is not None:
             bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
-            yield from map(
-                pl.Series, (f"{name}_{end}" for name in names for end in ("lower", "upper")), bounds.T
-            )
+            yield from map(pl.Series, task.bound_names, bounds.T)
 
-    def _label_columns(self, model: Model, scores: np.ndarray) -> Iterator[pl.Series]:
-        outputs = model.outputs
+    def _label_columns(self, model: Model, task: Classification, scores: np.ndarray) -> Iterator[pl.Series]:
         sets = None if self.interval is None else model.sets(scores, self.interval)
-        for output, shares in enumerate(outputs.probabilities(model.link(scores))):
-            name, labels = outputs.names[output], outputs.classes[output].tolist()
+        for output, shares in enumerate(task.estimates(scores)):
+            name, labels = task.names[output], task.classes[output].tolist()
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold
             yield pl.Series(name, labels).gather(chosen.astype(np.uint32))
             if self.proba:
@@ -90,26 +77,25 @@ def _spelled_sets(members: np.ndarray, labels: list[Any]) -> pl.Series:
     return pl.repeat(None, len(sizes), dtype=pl.String, eager=True).scatter(joined["row"], joined["label"])
 
 
-def predictions(
-    model: Model,
-    path: str,
-    answers: Answers,
-    reading: Reading,
-    id: str | None,
-    strict: bool,
-    threads: int | None,
-    tally: Tally | None = None,
-) -> Generator[pl.DataFrame, None, None]:
-    """What to write for one file, a batch at a time. Only an `id` that was asked for must be there."""
-    id_name = Record.of(model).id if id is None else id
-    extra = {} if id_name is None else {id_name: "text"}
-    own = Tally() if tally is None else tally
-    for batch in model_batches(model, path, reading, strict, extra, extra if id is None else (), own):
-        if not batch.table.width:
-            own.absent_id = id_name
-        yield _joined([*batch.table.iter_columns(), *answers.columns(model, batch.features, threads)])
-    if tally is None:
-        own.report(path, strict)
+@dataclass(frozen=True)
+class _Predictor:
+    answers: Answers
+    options: ReadOptions
+    id: str | None  # Only an id column that was asked for must be there.
+    strict: bool
+
+    def __call__(
+        self, model: Model, path: str, threads: int | None, surprises: FileSurprises
+    ) -> Iterator[pl.DataFrame]:
+        """What to write for one file, a batch at a time."""
+        id_name = model.record.id if self.id is None else self.id
+        extra = {} if id_name is None else {id_name: "text"}
+        optional = extra if self.id is None else ()
+        for batch in model_batches(model, path, self.options, self.strict, extra, optional, surprises):
+            if not batch.table.width:
+                surprises.absent_id, surprises.by_order = id_name, True
+            answers = self.answers.columns(model, batch.features, threads)
+            yield _joined([*batch.table.iter_columns(), *answers])
 
 
 def predict(
@@ -117,12 +103,8 @@ def predict(
     data: DataPath,
     answers: Answers,
     reading: Reading,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="CSV, TSV or Parquet. - is standard output.")
-    ] = "-",
-    id: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A column to copy out. Default: the one given at fit.")
-    ] = None,
+    output: Annotated[str, to_file("CSV, TSV or Parquet. - is standard output.")] = "-",
+    id: Annotated[str | None, by_name("A column to copy out. Default: the one given at fit.")] = None,
     strict: Strict = False,
     threads: Threads = None,
     scheduler: Scheduler = None,
@@ -131,21 +113,27 @@ def predict(
     check_output(output, [model_path, data])
     model = load_model(model_path)
     answers.check(model)
-    shown = is_watched() and not (output == "-" and sys.stdout.isatty())
-    if scheduler is None:
-        tables = predictions(model, data, answers, reading, id, strict, threads)
-    else:
-        from weald.cli.cluster import predictions_on_cluster  # An optional extra.
+    predictor, surprises = _Predictor(answers, reading.options, id, strict), FileSurprises()
+    with ExitStack() as stack:
+        if scheduler is None:
+            tables = predictor(model, data, threads, surprises)
+        else:
+            from weald.dask import folders, scheduling  # An optional extra.
 
-        tables = predictions_on_cluster(scheduler, model, data, output, answers, reading, id, strict, threads)
-    with closing(tables), progress_bar("Predicting rows", None, shown) as advance:
-        write_table(_counted(tables, advance) if advance else tables, output)
+            check_output(output, files := folders.list_files(data))
+            work = stack.enter_context(scheduling.connected(scheduler, threads, show_progress=False))
+            id_name = model.record.id if id is None else id
+            tables = folders.predict_files(work, model, files, predictor, id_name, surprises)
+        advance = stack.enter_context(progress_bar("Predicting rows", None, is_watched(output)))
 
+        def counted() -> Iterator[pl.DataFrame]:
+            for table in tables:
+                yield table
+                if advance:
+                    advance(table.height)
+            surprises.report(data, strict)  # Before the output is complete, which --strict may yet refuse.
 
-def _counted(tables: Iterator[pl.DataFrame], advance: Callable[[int], None]) -> Iterator[pl.DataFrame]:
-    for table in tables:
-        yield table
-        advance(table.height)
+        write_table(counted(), output)
 
 
 def _joined(columns: list[pl.Series]) -> pl.DataFrame:

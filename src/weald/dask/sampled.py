@@ -3,165 +3,187 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from operator import getitem
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
 from distributed import Future
 
 from weald.dask.capacity import Capacity
-from weald.dask.drawing import Draw, Piece, draw_pieces, shares
-from weald.dask.partitions import Partitions
-from weald.dask.rows import Judge, Rows, distinct_rows, join
-from weald.dask.survey import Examples, Survey
-from weald.dask.tasks import Tasks, collect, new_name, stop_signal
-from weald.estimators.base import FitOptions
-from weald.estimators.out_of_bag import OUT_OF_BAG, score_of
-from weald.estimators.parameters import check_columns
-from weald.estimators.plain import PlainForest
-from weald.estimators.targets import check_counts, take_logs, with_class_weights
-from weald.forest.forest import Forest
-from weald.forest.growth import grow_trees
-from weald.forest.ranks import rank_table
-from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
+from weald.dask.first_pass import Examples, TableSurvey
+from weald.dask.partitions import Chunk, Partitions
+from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal
+from weald.evaluation.dataset import Dataset, concatenate
+from weald.evaluation.scoring import HeldOut
+from weald.forest.settings import Sampling, Settings, tree_seeds
 from weald.forest.tree import Tree
 from weald.limits import MAX_ROWS
-from weald.model.conformal import calibrate
-from weald.model.held_out import HeldOut
-from weald.model.model import Model
-from weald.model.outputs import Exp, Identity
-from weald.tables.schema import Schema
+from weald.model.terms import BaggedTerm
+from weald.tasks.classification import distinct_rows
+from weald.training.bagging_recipe import BaggingRecipe, GrowthJob, forest_of
+from weald.training.recipe import Fit
 
 _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT_ROWS = 50_000
 _MOST_HELD_OUT_BYTES = 2**25
 
 
+class Piece(NamedTuple):
+    """One partition's rows for several trees."""
+
+    rows: Dataset
+    owners: np.ndarray  # Each row's tree, as a position among them.
+
+
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """All that a tree needs besides its rows and its seed."""
+class RowDraw:
+    """Every chunk gives every tree its share, so it makes no difference how the data is sorted."""
 
-    level_counts: np.ndarray
-    n_classes: tuple[int, ...]
-    link: Exp | Identity
-    settings: Settings
+    survey: TableSurvey
+    seed: int
+    rows_per_tree: int
+    held_out: np.ndarray  # How many of each chunk's rows no tree may have.
+    bounds: np.ndarray  # The rows, or else the weight, in the chunks before each one. Then the total.
+    by_weight: bool  # With replacement, as scikit-learn's bootstrap with weights. Otherwise without.
+    factors: np.ndarray | None  # What the weight of a row with each of `distinct` is multiplied by.
+    distinct: np.ndarray  # Rows of truth, sorted.
 
-    def targets_of(self, rows: Rows) -> Targets:
-        values = np.ascontiguousarray(rows.targets.T)
-        values = np.log(values + self.link.offset) if isinstance(self.link, Exp) else values
-        return Targets(values, self.n_classes, rows.weights)
+    def held_rows(self, chunk: int) -> np.ndarray:
+        random = np.random.default_rng([self.seed, chunk])
+        return np.sort(random.choice(self.survey.lengths[chunk], self.held_out[chunk], replace=False))
 
-    def grow(self, seed: int, owner: int, pieces: list[Piece | None]) -> Tree:
-        with stop_signal() as stop:
-            rows = join([piece.rows.take(piece.owners == owner) for piece in pieces if piece])
-            if not len(rows.targets) or (rows.weights is not None and not rows.weights.any()):
-                raise ValueError("A tree drew no row with any weight. Raise max_rows_per_tree.")
-            table, targets = rank_table(rows.features, self.level_counts, 1), self.targets_of(rows)
-            del rows
-            seeds = np.array([seed], np.uint64)
-            return grow_trees(table, targets, self.settings, Sampling(table.n_rows), seeds, 1, stop=stop)[0]
+    def for_trees(self, chunk: int, rows: Dataset, seeds: np.ndarray) -> Piece:
+        rows = rows._replace(weights=self._weights(rows))
+        free = np.delete(np.arange(rows.n_rows), self.held_rows(chunk))
+        cumulative = rows.weights[free].cumsum() if self.by_weight and rows.weights is not None else None
+        picks, repeats = [], []
+        for seed in seeds.tolist():
+            (count,) = shares(self.rows_per_tree, self.bounds[chunk : chunk + 2], self.bounds[-1], seed)
+            random = np.random.default_rng([seed, chunk])
+            if cumulative is None:
+                drawn = random.choice(len(free), min(count, len(free)), replace=False, shuffle=False)
+            else:
+                marks = random.random(count if cumulative.any() else 0) * cumulative.max(initial=0)
+                drawn = cumulative.searchsorted(marks, "right")
+            distinct, times = np.unique(drawn, return_counts=True)
+            picks.append(free[distinct])
+            repeats.append(times)
+        taken = rows.take(np.concatenate(picks))
+        if self.by_weight:
+            taken = taken._replace(weights=np.concatenate(repeats).astype(np.float64))
+        owners = np.arange(len(seeds), dtype=np.min_scalar_type(len(seeds)))
+        return Piece(taken, owners.repeat(list(map(len, picks))))
+
+    def _weights(self, rows: Dataset) -> np.ndarray | None:
+        if self.factors is None:
+            return rows.weights
+        factors = self.factors[distinct_rows(np.vstack([self.distinct, rows.truth]))[1][len(self.distinct) :]]
+        return factors if rows.weights is None else factors * rows.weights
 
 
-def settings_for(estimator: PlainForest, schema: Schema, targets: Targets, n_rows: int) -> Settings:
-    """Of the targets, settings read only the shape."""
-    values = np.broadcast_to(targets.values[:, :1], (len(targets.values), n_rows))
-    return estimator._settings(schema, Targets(values, targets.n_classes))
+def shares(count: int, bounds: np.ndarray, total: float, seed: int) -> np.ndarray:
+    """How many of `count` evenly spaced marks along `total`, from a random start, lie between the bounds."""
+    start = (seed >> 44) / 2**20
+    return np.diff(np.floor(count * (bounds / total) + start)).astype(np.int64)
 
 
-def bag_of(estimator: PlainForest, n_rows: int) -> tuple[int, int]:
+def draw_pieces(
+    partition: int, chunks: Iterator[Chunk], draw: RowDraw, batches: list[np.ndarray], with_held_out: bool
+) -> list[Piece | Dataset | None]:
+    """A piece for each batch of seeds, then the held-out rows. None where the partition is empty."""
+    pieces: list[list[Piece]] = [[] for _ in batches]
+    held = []
+    for number, rows in draw.survey.reread(partition, chunks):
+        for own, seeds in zip(pieces, batches, strict=True):
+            own.append(draw.for_trees(number, rows, seeds))
+        if with_held_out:
+            held.append(rows.take(draw.held_rows(number)))
+    return [*map(_joined, pieces), concatenate(held) if held else None]
+
+
+def _joined(pieces: list[Piece]) -> Piece | None:
+    if len(pieces) < 2:
+        return next(iter(pieces), None)
+    rows, owners = zip(*pieces, strict=True)
+    return Piece(concatenate(rows), np.concatenate(owners))
+
+
+def bag_of(recipe: BaggingRecipe, n_rows: int) -> tuple[int, int]:
     """How many draws a tree makes in a local fit, and about how many distinct rows they give."""
-    sampling, _ = estimator._sampling(min(n_rows, MAX_ROWS), None, FitOptions())
+    sampling = recipe.sampling_for(min(n_rows, MAX_ROWS), None, None)
     if sampling.draws and sampling.replace:
         return sampling.draws, math.ceil(-n_rows * math.expm1(-sampling.draws / n_rows))
-    return (sampling.draws or n_rows,) * 2
+    draws = sampling.draws or n_rows
+    return draws, draws
 
 
 def plan_draw(
-    estimator: PlainForest,
-    options: FitOptions,
-    survey: Survey,
-    examples: Examples,
-    most_rows: int,
-    weighted: bool,
-) -> Draw:
+    recipe: BaggingRecipe, survey: TableSurvey, examples: Examples, limit: int, weighted: bool
+) -> RowDraw:
     n_rows, lengths = survey.n_rows, survey.lengths
-    wanted = min(
-        math.ceil(_HELD_OUT_SHARE * n_rows),
-        _MOST_HELD_OUT_ROWS,
-        math.ceil(_MOST_HELD_OUT_BYTES / survey.row_bytes),
-    )
+    affordable = math.ceil(_MOST_HELD_OUT_BYTES / survey.row_bytes)
+    wanted = min(math.ceil(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT_ROWS, affordable)
     held_out = shares(wanted, np.cumsum([0, *lengths]), n_rows, 0)
-    totals, factors = examples.targets.weights, None
-    class_weight = getattr(estimator, "class_weight", None)
-    if (
-        class_weight is not None
-        and not settings_for(estimator, survey.schema, examples.targets, n_rows).balance_bags
-    ):
-        weighed = with_class_weights(class_weight, survey.outputs, examples.targets, totals)
-        distinct, which = distinct_rows(examples.targets.values.T)
-        before, after = np.bincount(which, totals), np.bincount(which, weighed)
-        ratios = after / np.where(before > 0, before, 1.0)
-        totals, factors = weighed, dict(zip(map(tuple, distinct.tolist()), ratios.tolist(), strict=True))
-    may_repeat = getattr(estimator, "bootstrap", False) and not options.weigh_sums
-    by_weight = bool(may_repeat and (weighted or factors))
-    draws, distinct_draws = bag_of(estimator, n_rows)
+    totals, factors, distinct = examples.totals, None, examples.truth
+    if recipe.class_weight is not None and not recipe.settings_for(survey.blank, n_rows).balance_bags:
+        distinct, which = distinct_rows(examples.truth)
+        before = np.bincount(which, totals)
+        totals = survey.blank.task.weigh(recipe.class_weight, examples.truth, totals)  # type: ignore[assignment]
+        factors = np.bincount(which, totals) / np.where(before > 0, before, 1.0)
+    by_weight = recipe.draws_by_weight and (weighted or factors is not None)
+    draws, distinct_draws = bag_of(recipe, n_rows)
     masses = np.bincount(examples.chunks, totals) if by_weight else lengths - held_out
-    count = min(most_rows, draws if by_weight else distinct_draws, n_rows - wanted)
-    return Draw(survey, estimator.random_state, count, held_out, np.cumsum([0, *masses]), by_weight, factors)
+    count = min(limit, draws if by_weight else distinct_draws, n_rows - wanted)
+    bounds = np.cumsum([0, *masses])
+    return RowDraw(survey, recipe.seed, count, held_out, bounds, by_weight, factors, distinct)
 
 
 def fit_samples(
-    tasks: Tasks,
-    capacity: Capacity,
-    estimator: PlainForest,
-    options: FitOptions,
-    partitions: Partitions,
-    draw: Draw,
-    examples: Targets,
-    judge: Judge | None,
-) -> Any:
-    """Gives what `judge` found."""
-    survey = draw.survey
-    check_columns(survey.schema)
-    settings = settings_for(estimator, survey.schema, examples, draw.rows_per_tree)
-    if settings.criterion == "poisson":
-        check_counts(examples)
-    link = take_logs(examples)[0] if options.log_target else Identity()
-    recipe = Recipe(survey.schema.level_counts, examples.n_classes, link, settings)
-    sent_draw, sent_recipe = tasks.send(draw, "draw"), tasks.send(recipe, "recipe")
-    passes = list(
-        _passes(capacity, tree_seeds(estimator.random_state, estimator.n_estimators), draw.rows_per_tree)
-    )
+    work: ClusterWork, capacity: Capacity, recipe: BaggingRecipe, partitions: Partitions, draw: RowDraw
+) -> Fit:
+    """Its notes say how the rows were drawn."""
+    survey, sent_draw = draw.survey, work.send(draw, "draw")
+    settings = recipe.settings_for(survey.blank, draw.rows_per_tree)
+    passes = list(_passes(capacity, tree_seeds(recipe.seed, recipe.n_trees), draw.rows_per_tree))
     trees: list[Tree] = []
-    with tasks.progress("Growing trees", estimator.n_estimators) as advance:
+    with work.progress("Growing trees", recipe.n_trees) as advance:
         for batches in passes:
-            growing, held_parts = _start_pass(tasks, partitions, sent_draw, sent_recipe, batches, not trees)
+            graph, drawn = partitions.map(draw_pieces, sent_draw, list(batches.values()), not trees)
+            pieces = _regrouped(work, graph, drawn, len(batches) if trees else len(batches) + 1)
+            growing = [
+                # Left to itself, Dask may send every batch to one worker.
+                work.submit(_grow, sent_draw, settings, seed, owner, pieces[at], near=worker)
+                for at, (worker, seeds) in enumerate(batches.items())
+                for owner, seed in enumerate(seeds.tolist())
+            ]
+            held_parts = pieces[-1] if not trees else []
+            del pieces  # Workers can then free each batch once its trees are grown.
             if not trees:
-                held = join([rows for rows in collect(held_parts, None) if rows])
+                held = concatenate([rows for rows in collect(held_parts, None) if rows])
             trees += collect(growing, advance)
 
-    forest = Forest(trees, recipe.level_counts, settings.criterion, len(survey.outputs.names))
-    model, scores = (
-        Model(survey.schema, survey.outputs, (forest,), link=link),
-        forest.predict(held.features, estimator.n_jobs),
-    )
-    score = score_of(estimator.oob_score, survey.outputs, link(scores), held.targets)
-    own = HeldOut("out of bag", np.arange(len(scores)), scores)
-    model = calibrate(model, own, held.features, recipe.targets_of(held), n_jobs=estimator.n_jobs)
-    note: dict[str, Any] = {"rows": survey.n_rows, "rows_per_tree": draw.rows_per_tree, "passes": len(passes)}
-    note |= {"held_out_rows": len(scores), "held_out_score": float(score) if math.isfinite(score) else None}
+    note = {"rows": survey.n_rows, "rows_per_tree": draw.rows_per_tree}
+    note |= {"passes": len(passes), "held_out_rows": held.n_rows}
+    term = BaggedTerm(forest_of(survey.blank, settings, trees))
+    model = replace(survey.blank, terms=(term,), notes={"dask": note})
+    scored = HeldOut("holdout", np.arange(held.n_rows), model.score(held.features, recipe.n_jobs))
+    starts = np.cumsum([0, *survey.lengths])
+    places = [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
+    fit = recipe.calibrated(model, held, scored)
+    return fit._replace(held_out=scored._replace(rows=np.concatenate(places)))
 
-    for name in OUT_OF_BAG:
-        estimator.__dict__.pop(name, None)
-    estimator.__dict__.update(model_=replace(model, notes={"dask": note}))
-    if estimator.oob_score:
-        starts = np.cumsum([0, *survey.lengths])
-        places = np.concatenate(
-            [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
-        )
-        estimator.__dict__.update(oob_score_=score, held_out_=own._replace(rows=places))
-    return judge and judge(model, own, held)
+
+def _grow(draw: RowDraw, settings: Settings, seed: int, owner: int, pieces: list[Piece | None]) -> Tree:
+    with stop_signal() as stop:
+        blank = draw.survey.blank
+        rows = concatenate([piece.rows.take(piece.owners == owner) for piece in pieces if piece])
+        if not rows.n_rows or not rows.relative_weights.any():
+            raise ValueError("A tree drew no row with any weight. Raise max_rows_per_tree.")
+        targets, seeds = blank.task.targets(rows.truth, rows.weights), np.array([seed], np.uint64)
+        job = GrowthJob(blank, rows, targets, settings, Sampling(rows.n_rows), seeds)
+        return job.grow(job.rank(1), 1, stop=stop)[0]
 
 
 def _passes(capacity: Capacity, seeds: np.ndarray, rows_per_tree: int) -> Iterator[dict[str, np.ndarray]]:
@@ -174,31 +196,9 @@ def _passes(capacity: Capacity, seeds: np.ndarray, rows_per_tree: int) -> Iterat
         yield {worker: batch for worker, batch in batches if len(batch)}
 
 
-def _start_pass(
-    tasks: Tasks,
-    partitions: Partitions,
-    draw: Future,
-    recipe: Future,
-    batches: dict[str, np.ndarray],
-    with_held_out: bool,
-) -> tuple[list[Future], list[Future]]:
-    """The futures of the trees, and of each partition's held-out rows."""
-    graph, drawn = partitions.map(draw_pieces, draw, list(batches.values()), with_held_out)
-    name, places = new_name("piece"), range(len(batches) + with_held_out)
-    parts = [
-        Task((name, place, i), getitem, TaskRef(key), place)
-        for place in places
-        for i, key in enumerate(drawn)
-    ]
-    pieces = tasks.compute(graph | {part.key: part for part in parts}, [part.key for part in parts])
-    trees = []
-    for worker, seeds in batches.items():
-        own, pieces = pieces[: len(drawn)], pieces[len(drawn) :]
-        for owner, seed in enumerate(seeds.tolist()):
-            # Left to itself, Dask may send every batch to one worker.
-            trees.append(
-                tasks.submit(
-                    Recipe.grow, recipe, seed, owner, own, workers=[worker], allow_other_workers=True
-                )
-            )
-    return trees, pieces
+def _regrouped(work: ClusterWork, graph: dict, drawn: list, n_places: int) -> list[list[Future]]:
+    """For each place in the results of `draw_pieces`, the futures of every partition's entry there."""
+    name, places = new_name("piece"), product(range(n_places), range(len(drawn)))
+    parts = {(name, at, i): Task((name, at, i), getitem, TaskRef(drawn[i]), at) for at, i in places}
+    pieces = work.compute(graph | parts, list(parts))
+    return [pieces[first : first + len(drawn)] for first in range(0, len(pieces), len(drawn))]

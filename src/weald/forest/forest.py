@@ -1,4 +1,4 @@
-"""Trees that are averaged."""
+"""Trees that are averaged, other statistics of their predictions, and the paths that rows take."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from weald.forest.outline import Outline, impurity_decreases, outline
+from weald.forest import tree_arrays as arrays
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import Tile, Window, rows_per_tile
-from weald.forest.tree import Tree
-from weald.kernels.layouts.trees import BLOCK, LevelTable, TreeView, Walk
-from weald.kernels.native import kernel
-from weald.kernels.structs import address_of
-from weald.tables.features import Features, compressed, shape_of
+from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
+from weald.forest.tree import Tree, level_offsets
+from weald.jit.structs import address_of
+from weald.kernels import kernel
+from weald.kernels.layouts.tree_jobs import DecisionPaths
+from weald.kernels.layouts.walks import BLOCK, LevelTable, TreeView, Walk
+from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
 _TILE_BYTES = (2**18, 2**22)
 _FEW_ROWS = 12
-_PADDING = 48  # Lanes go a little past the end of a list.
+_BLOCK_VOTES = 2**20  # Trees' predictions that are held at once.
 
 
 class Forest:
@@ -29,12 +30,8 @@ class Forest:
     def __init__(
         self, trees: Sequence[Tree], level_counts: np.ndarray, criterion: str, n_outputs: int = 1
     ) -> None:
-        self.trees, self.level_counts, self.criterion, self.n_outputs = (
-            list(trees),
-            level_counts,
-            criterion,
-            n_outputs,
-        )
+        self.trees, self.level_counts = list(trees), level_counts
+        self.criterion, self.n_outputs = criterion, n_outputs
         self.width = self.trees[0].values.shape[1]
         self._per_thread = threading.local()
 
@@ -47,17 +44,16 @@ class Forest:
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
         """The mean leaf value of each row: (rows, width)."""
         n_rows = shape_of(features)[0]
-        if n_rows <= _FEW_ROWS and isinstance(features, np.ndarray | list):
+        if n_rows <= _FEW_ROWS and not is_sparse(features):
             return self._predict_few(features if isinstance(features, np.ndarray) else np.array(features).T)
-        means, route = np.empty((n_rows, self.width)), kernel("routing.route")
+        means = np.empty((n_rows, self.width))
 
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
-            for rows in tiles:
-                sums = means[rows]
-                sums.fill(0.0)
-                walk.set(sums=sums)
-                route(walk)
-                sums /= len(self.trees)
+            for rows in tiles:  # Clearing and dividing a tile at a time keeps its sums in the cache.
+                means[rows] = 0.0
+                walk.set(sums=means[rows])
+                kernel("routing.route")(walk)
+                means[rows] /= len(self.trees)
 
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
         return means
@@ -80,9 +76,8 @@ class Forest:
             for index in indices:
                 bags[index] = np.packbits(draw_bag(bag, self.trees[index].seed) != 0, bitorder="little")
 
-        share_out(
-            draw, range(len(self.trees)), thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
-        )
+        threads = thread_count(n_jobs) if sampling.n_rows > _WALKS_PER_THREAD else 1
+        share_out(draw, range(len(self.trees)), threads)
         return bags
 
     def leaves(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
@@ -96,8 +91,8 @@ class Forest:
         found = zip(self.trees, self.leaves(features, n_jobs).T, strict=True)
         return np.stack([tree.values_of(tree.nodes["number"][leaves]) for tree, leaves in found], axis=1)
 
-    def outline(self, index: int) -> Outline:
-        return outline(self.trees[index], self.criterion, self.n_outputs)
+    def tree_arrays(self, index: int) -> arrays.TreeArrays:
+        return arrays.to_arrays(self.trees[index], self.criterion, self.n_outputs)
 
     def importances(self, n_jobs: int | None = None) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over the trees."""
@@ -105,7 +100,8 @@ class Forest:
 
         def measure(indices: Iterator[int]) -> None:
             for index in indices:
-                decreases = impurity_decreases(self.trees[index], self.criterion, self.n_outputs, n_features)
+                tree = self.trees[index]
+                decreases = arrays.impurity_decreases(tree, self.criterion, self.n_outputs, n_features)
                 used = np.flatnonzero(decreases)
                 shares[index] = used, decreases[used] / decreases.sum()
 
@@ -116,10 +112,9 @@ class Forest:
         return total / (total.sum() or 1.0)
 
     def new_walk(self) -> Walk:
-        names = ("rows", "at", "tests", "offsets", "arrived_rows", "arrived_at")
-        lists: dict[str, np.ndarray] = {name: np.empty(BLOCK + _PADDING, np.int32) for name in names}
-        lists["numbers"], lists["arrived_numbers"] = np.empty((2, BLOCK + _PADDING))
-        return Walk(trees=self._views, level_tables=self.level_tables, width=self.width, **lists)
+        walk = Walk(trees=self._views, level_tables=self.level_tables, width=self.width)
+        walk.descent.make_room(BLOCK)
+        return walk
 
     def visit_tiles(
         self,
@@ -138,16 +133,16 @@ class Forest:
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
-        in_place = in_place and not len(self.level_tables) and Window.fits(features)
+        in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
         tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
         tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
-        most = max(rows_per_tile(features, tile_bytes), BLOCK * in_place)
+        most = max(rows_per_tile(features, tile_bytes), BLOCK if in_place else 0)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
 
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
-            tile = Window(walk, features) if in_place else Tile(walk, features, capacity)
+            tile = InPlaceTile(walk, features) if in_place else Tile(walk, features, capacity)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
         share_out(work, range(0, n_rows, capacity), threads)
@@ -157,8 +152,7 @@ class Forest:
         """The categorical features, and where each one's table starts in a tree's `level_ranks`."""
         tables = np.empty(np.count_nonzero(self.level_counts), LevelTable.dtype)
         tables["feature"] = np.flatnonzero(self.level_counts)
-        lengths = self.level_counts[tables["feature"]] + 1
-        tables["first"] = lengths.cumsum() - lengths
+        tables["first"] = level_offsets(self.level_counts)[tables["feature"]]
         return tables
 
     @cached_property
@@ -169,26 +163,84 @@ class Forest:
     def _route(
         self, features: Features, n_jobs: int | None, results: dict[str, np.ndarray], **inputs: Any
     ) -> None:
-        route = kernel("routing.route")
-
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
             for rows in tiles:
                 walk.set(**{name: array[rows] for name, array in results.items()}, **inputs)
-                route(walk)
+                kernel("routing.route")(walk)
 
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
     def _predict_few(self, rows: np.ndarray) -> np.ndarray:
-        """Setting up a walk takes longer than a few rows' journey, so each thread keeps one."""
+        """Setting up a walk takes longer than routing a few rows, so each thread keeps one."""
         if not hasattr(self._per_thread, "kept"):
             cells, means = np.empty((_FEW_ROWS, len(self.level_counts))), np.empty((_FEW_ROWS, self.width))
-            firsts = np.full(len(self.level_counts) if len(self.level_tables) else 0, -1, np.int32)
-            firsts[self.level_tables["feature"]] = self.level_tables["first"]
             walk = self.new_walk()
-            walk.set(tile=cells, row_step=cells.shape[1], sums=means, level_firsts=firsts)
+            walk.set(tile=cells, row_step=cells.shape[1], sums=means)
+            if len(self.level_tables):
+                walk.set(level_offsets=level_offsets(self.level_counts).astype(np.int32))
             self._per_thread.kept = kernel("routing.average_few"), walk, cells, means
         average, walk, cells, means = self._per_thread.kept
         cells[: len(rows)] = rows
         walk.set(n_rows=len(rows))
         average(walk)
         return means[: len(rows)].copy()
+
+
+def summarise_trees(
+    forest: Forest, features: Features, summary: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """(rows, width), from a `summary` that reduces the last axis of (rows, width, trees) and may edit it.
+
+    Rows go in blocks, so memory does not grow as rows times trees.
+    """
+    features, n_rows = compressed(features, "csr"), shape_of(features)[0]
+    result = np.empty((n_rows, forest.width))
+    size = max(_BLOCK_VOTES // (len(forest.trees) * forest.width), 1)
+    inner_jobs = n_jobs if n_rows <= size else 1
+
+    def summarise(firsts: Iterator[int]) -> None:
+        for first in firsts:
+            rows = slice(first, first + size)
+            votes = forest.predict_trees(take_rows(features, rows), inner_jobs)
+            result[rows] = summary(np.ascontiguousarray(votes.transpose(0, 2, 1)))
+
+    share_out(summarise, range(0, n_rows, size), thread_count(n_jobs))
+    return result
+
+
+def trimmed_mean(votes: np.ndarray, share: float) -> np.ndarray:
+    """The mean over the last axis, without that share of it at each end. Sorts `votes` in place."""
+    n_trees = votes.shape[-1]
+    dropped = min(int(round(share * n_trees, 9)), (n_trees - 1) // 2)  # 0.29 * 100 is 28.999...
+    votes.sort()
+    return votes[..., dropped : n_trees - dropped].mean(axis=-1)
+
+
+def leaves_in_preorder(forest: Forest, features: Features, n_jobs: int | None) -> np.ndarray:
+    """Where each row ends in each tree, as a place in preorder: (rows, trees)."""
+    leaves = forest.leaves(features, n_jobs)
+    places = np.empty(leaves.shape[::-1], np.intp)
+    for tree, found, row in zip(forest.trees, leaves.T, places, strict=True):
+        arrays.places_in(arrays.preorder(tree.nodes)).take(found, out=row)
+    return places.T
+
+
+def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np.ndarray, ...]:
+    """Every row's nodes end to end, where each row's start or end, and each tree's first node.
+
+    Nodes are numbered in preorder, and on from one tree to the next.
+    """
+    firsts = np.cumsum([0, *(len(tree.nodes) for tree in forest.trees)])
+    if firsts[-1] >= 2**31:
+        raise ValueError(f"The trees have {firsts[-1]:,} nodes, too many to list together. Ask each tree.")
+    leaves = leaves_in_preorder(forest, features, n_jobs).T
+    rights = [arrays.right_children(tree.nodes, arrays.preorder(tree.nodes)) for tree in forest.trees]
+    depths = list(map(arrays.depths_of, rights))
+    bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
+    passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()
+    job = DecisionPaths(cursors=cursors, passed=passed)
+    for index, ends in enumerate(leaves):
+        parents = arrays.parents_of(rights[index])
+        job.set(leaves=ends, parents=parents, depths=depths[index], first_node=firsts[index])
+        kernel("traversal.write_paths")(job)
+    return passed, bounds, firsts

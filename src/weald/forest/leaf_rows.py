@@ -9,9 +9,8 @@ import numpy as np
 from weald.forest.forest import Forest
 from weald.forest.settings import Targets
 from weald.forest.threads import share_out, thread_count
-from weald.kernels.layouts.quantiles import WORD_SHIFT, Grouping, Pooling
-from weald.kernels.layouts.trees import Walk
-from weald.kernels.native import kernel
+from weald.kernels import kernel
+from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
 from weald.tables.features import Features, shape_of, take_rows
 
 _POOLING_COST = 8  # Of a row and a tree, relative to routing it.
@@ -36,18 +35,10 @@ class LeafRows:
         found, n_words = np.empty((shape_of(features)[0], len(shares))), (len(self.targets) >> WORD_SHIFT) + 1
 
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
-            job = Pooling(
-                **grouped,
-                targets=self.targets,
-                weights=self.weights,
-                shares=shares[order],
-                firsts=np.empty(len(self.leaves), np.int64),
-                counts=np.empty(len(self.leaves), np.int64),
-                leaf_weights=np.empty(len(self.leaves)),
-                votes=np.zeros(len(self.targets)),
-                voted=np.zeros(n_words, np.int64),
-                voted_words=np.zeros((n_words >> WORD_SHIFT) + 1, np.int64),
-            )
+            job = QuantilePooling(**grouped, targets=self.targets, weights=self.weights, shares=shares[order])
+            job.reserve(dict.fromkeys(("firsts", "counts", "leaf_weights"), len(self.leaves)))
+            job.reserve({"votes": len(self.targets), "voted": n_words}, zeroed=True)
+            job.set(voted_words=np.zeros((n_words >> WORD_SHIFT) + 1, np.int64))
             for rows, leaves in _leaves_of_tiles(walk, tiles):
                 job.set(leaves=leaves, found=found[rows])
                 kernel("quantiles.pool")(job)
@@ -64,19 +55,15 @@ class LeafRows:
             members = np.empty((len(self.leaves), len(self.targets)), np.int32)
 
             def group(indices: Iterator[int]) -> None:
-                job = Grouping(weights=self.weights)
+                job = LeafGrouping(weights=self.weights)
                 for index in indices:
                     own, leaves = slice(*bounds[index : index + 2]), self.leaves[index].astype(np.int32)
                     job.set(leaves=leaves, starts=starts[own], totals=totals[own], members=members[index])
                     kernel("quantiles.group_rows")(job)
 
             share_out(group, range(len(self.leaves)), thread_count(n_jobs))
-            self.__dict__["_by_leaf"] = {
-                "roots": bounds[:-1],
-                "starts": starts,
-                "totals": totals,
-                "members": members,
-            }
+            grouped = {"roots": bounds[:-1], "starts": starts, "totals": totals, "members": members}
+            self.__dict__["_by_leaf"] = grouped
         return self.__dict__["_by_leaf"]
 
 

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from weald.forest.forest import Forest
-from weald.forest.outline import node_weights
 from weald.forest.threads import share_out, thread_count
 from weald.forest.tree import Tree
-from weald.kernels.layouts.shapley import Attribution, Step, Survey
-from weald.kernels.native import kernel
-from weald.model.calibration import Logistic
+from weald.forest.tree_arrays import node_weights
+from weald.kernels import kernel
+from weald.kernels.layouts.nodes import feature_of, is_leaf
+from weald.kernels.layouts.tree_jobs import Attribution, PathEdge, TreeExtent
 from weald.model.linear import cells_of
 from weald.model.model import Model
 from weald.tables.features import Features, compressed, shape_of
@@ -45,22 +45,21 @@ _prepared: "WeakKeyDictionary[Forest, _Prepared]" = WeakKeyDictionary()
 
 def expected_value(model: Model) -> np.ndarray:
     """The score when no column is known: (outputs,), as the last axis of `shap_values`."""
-    expected = np.zeros(model.outputs.width) if model.intercept is None else model.intercept
-    for forest, weight in zip(model.forests, model.weights, strict=True):
-        expected = expected + weight * _prepare(forest, model).expected
-    return _for_each_output(model, expected, 0.0 if isinstance(model.link, Logistic) else 1.0)
+    expected = np.zeros(model.task.width) if model.intercept is None else model.intercept
+    for term in model.terms:
+        expected = expected + term.mean_weight * _prepare(term.forest, model).expected
+    return model.task.scores_by_output(expected, are_changes=False)
 
 
 def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> np.ndarray:
     """(rows, columns, outputs), where the last axis has each class or target."""
-    features, n_rows, width = compressed(features, "csr"), shape_of(features)[0], model.outputs.width
-    forests = [_prepare(forest, model) for forest in model.forests]
+    features, n_rows, width = compressed(features, "csr"), shape_of(features)[0], model.task.width
+    forests = [_prepare(term.forest, model) for term in model.terms]
     tested = np.flatnonzero(np.any([forest.tested for forest in forests], axis=0))
     n_nodes = sum(len(surveyed.weights) for forest in forests for surveyed in forest.trees)
     threads = max(1, min(thread_count(n_jobs), n_rows * n_nodes // _VISITS_PER_THREAD))
-    step = _padded(
-        min(math.ceil(n_rows / threads), _CHUNK_ROWS, 1 + _CHUNK_CELLS // (1 + len(tested) * width))
-    )
+    most_rows = min(_CHUNK_ROWS, 1 + _CHUNK_CELLS // (1 + len(tested) * width))
+    step = _padded(min(math.ceil(n_rows / threads), most_rows))
     values = np.zeros((n_rows, model.schema.n_columns, width))
 
     def work(firsts: Iterator[int]) -> None:
@@ -72,25 +71,18 @@ def shap_values(model: Model, features: Features, n_jobs: int | None = None) -> 
     if len(tested):
         share_out(work, range(0, n_rows, step), threads)
     if model.linear:
-        for rows, terms in model.linear.terms(features):
+        for rows, terms in model.linear.parts(features):
             for place, column in enumerate(model.schema.sources[model.linear.features]):
                 values[rows, column] += terms[..., place]
-    return _for_each_output(model, values, 0.0)
+    return model.task.scores_by_output(values, are_changes=True)
 
 
 def tested_features(forest: Forest) -> np.ndarray:
     """For each feature, whether any node tests it."""
     tested = np.zeros(len(forest.level_counts) + 1, bool)
     for tree in forest.trees:
-        tested[tree.nodes["test"] >> 1] = True
+        tested[feature_of(tree.nodes["test"]) + 1] = True
     return tested[1:]
-
-
-def _for_each_output(model: Model, numbers: np.ndarray, total: float) -> np.ndarray:
-    """Two classes are scored by the second alone. The first's share is what is left of `total`."""
-    if model.outputs.n_classes not in ((1,), (2,)):
-        return numbers
-    return np.concatenate([total - numbers, numbers][: model.outputs.n_classes[0]], axis=-1)
 
 
 def _padded(count: int) -> int:
@@ -100,18 +92,18 @@ def _padded(count: int) -> int:
 def _prepare(forest: Forest, model: Model) -> _Prepared:
     if forest in _prepared:
         return _prepared[forest]
-    job = Survey(
+    job = TreeExtent(
         players=model.schema.sources.astype(np.int32),
         uses=np.zeros(model.schema.n_columns, np.int32),
         path=np.empty(max(len(tree.nodes) for tree in forest.trees), np.int32),
     )
     trees, expected = [], np.zeros(forest.width)
     for tree in forest.trees:
-        leaves, weights = np.flatnonzero(tree.nodes["test"] == 0), node_weights(tree)
+        leaves, weights = np.flatnonzero(is_leaf(tree.nodes["test"])), node_weights(tree)
         shares = weights[leaves, None] / weights[0]
         expected += np.sum(shares * tree.values_of(tree.nodes["number"][leaves]), axis=0) / len(forest.trees)
         job.set(nodes=tree.nodes)
-        kernel("shapley.survey")(job)
+        kernel("tree_shap.measure")(job)
         if job.get("depth"):
             trees.append(_Surveyed(tree, weights, job.get("depth"), _points_needed(job.get("most_players"))))
     return _prepared.setdefault(forest, _Prepared(trees, expected, tested_features(forest)))
@@ -126,11 +118,11 @@ def _points_needed(n_players: int) -> int:
 
 
 @cache
-def _quadrature(n_points: int) -> dict[str, np.ndarray]:
+def _quadrature(n_points: int) -> dict[str, Any]:
     """The Gauss-Legendre rule on (0, 1)."""
     points, masses = np.zeros((2, _padded(n_points)))
     points[:n_points], masses[:n_points] = np.polynomial.legendre.leggauss(n_points)
-    return {"points": (points + 1) / 2, "masses": masses / 2}
+    return {"n_points": n_points, "points": (points + 1) / 2, "masses": masses / 2}
 
 
 def _aligned(count: int) -> np.ndarray:
@@ -143,11 +135,11 @@ class _Attributor:
     """One thread's working memory. It reads only the `tested` features, and pays only their columns."""
 
     def __init__(self, model: Model, forests: list[_Prepared], tested: np.ndarray) -> None:
-        self._model, self._forests, schema, width = model, forests, model.schema, model.outputs.width
+        self._model, self._forests, schema, width = model, forests, model.schema, model.task.width
         players, places = np.zeros((2, schema.n_features), np.int32)
         self.columns, players[tested] = np.unique(schema.sources[tested], return_inverse=True)
         places[tested] = np.arange(len(tested))
-        tables = model.forests[0].level_tables
+        tables = model.forest.level_tables
         tables = tables[np.isin(tables["feature"], tested)]
         self._categorical, self._first_levels = places[tables["feature"]], tables["first"][:, None]
 
@@ -161,7 +153,8 @@ class _Attributor:
             block=block,
             latest=np.zeros(len(self.columns), np.int32),
             factors=_aligned(2 * _padded(n_points)),
-            steps=np.empty(n_depths, Step.dtype),
+            credits=_aligned(2 * _padded(n_points)),
+            edges=np.empty(n_depths, PathEdge.dtype),
             follows=_aligned(n_depths * block),
             inverses=_aligned(n_depths * _padded(n_points)),
             products=_aligned(n_depths * block * n_points),
@@ -171,28 +164,18 @@ class _Attributor:
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """From (rows, tested features) to (rows, `columns`, width)."""
-        model, job, n_rows, attribute = (
-            self._model,
-            self._job,
-            _padded(len(rows)),
-            kernel("shapley.attribute"),
-        )
+        model, job, n_rows = self._model, self._job, _padded(len(rows))
+        attribute = kernel("tree_shap.attribute")
         cells = _aligned(rows.shape[1] * n_rows).reshape(-1, n_rows)
         cells[:, : len(rows)] = rows.T
-        results = _aligned(len(self.columns) * model.outputs.width * n_rows)
+        results = _aligned(len(self.columns) * model.task.width * n_rows)
         levels = cells[self._categorical].astype(np.intp) + self._first_levels
         job.set(cells=cells, results=results, n_rows=n_rows)
-        for forest, prepared, weight in zip(model.forests, self._forests, model.weights, strict=True):
-            job.set(scale=weight / len(forest.trees))
+        for term, prepared in zip(model.terms, self._forests, strict=True):
+            job.set(scale=term.mean_weight / len(term.forest.trees))
             for tree, weights, _, n_points in prepared.trees:
                 if len(levels):
                     cells[self._categorical] = tree.level_ranks.take(levels)
-                job.set(
-                    nodes=tree.nodes,
-                    values=tree.values,
-                    weights=weights,
-                    n_points=n_points,
-                    **_quadrature(n_points),
-                )
+                job.set(nodes=tree.nodes, values=tree.values, weights=weights, **_quadrature(n_points))
                 attribute(job)
         return results.reshape(len(self.columns), -1, n_rows).transpose(2, 0, 1)[: len(rows)]

@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.forest.tiles import Tile
-from weald.kernels.layouts.permuting import BLOCK, MOST_TRIPS, SEATS, Shuffle
-from weald.kernels.native import kernel
-from weald.model.linear import Linear
+from weald.kernels import kernel
+from weald.kernels.layouts.walks import MOST_DETOURS, PAIRS_PER_ROW, SHUFFLE_BLOCK, Shuffle
+from weald.model.linear import LinearTerm
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
-
-_LIST_LENGTH = MOST_TRIPS + 6 * SEATS  # Lanes go a little past the end of a list.
 
 
 class Shuffled(NamedTuple):
@@ -31,30 +29,13 @@ class Shuffler:
     """
 
     def __init__(
-        self,
-        model: Model,
-        features: Features,
-        bags: list[np.ndarray],
-        groups: np.ndarray,
-        shape: tuple[int, int, int],
+        self, model: Model, features: Features, bags: list[np.ndarray], groups: np.ndarray, shape: tuple
     ) -> None:
         """`shape` has the most rows, the number of groups, and the most donors."""
         capacity, self._n_groups, most_donors = shape
         self._model, self._features, self._bags, self._groups = model, features, bags, groups
         self._cells, self._cell_numbers = np.zeros((2, capacity * self._n_groups), np.int32)
-        self._changes = np.zeros(capacity * self._n_groups * most_donors * model.outputs.width)
-        whole = (
-            "rows",
-            "nodes",
-            "at",
-            "seats",
-            "tests",
-            "offsets",
-            "taken",
-            "arrived_seats",
-            "arrived_taken",
-        )
-        fractional = ("numbers", "arrived_numbers")
+        self._changes = np.zeros(capacity * self._n_groups * most_donors * model.task.width)
         self._job = Shuffle(
             n_groups=self._n_groups,
             groups=np.append(self._n_groups, groups).astype(np.int32),
@@ -62,48 +43,47 @@ class Shuffler:
             cell_numbers=self._cell_numbers,
             cells=self._cells,
             changes=self._changes,
-            bits=1 << np.arange(SEATS, dtype=np.int32),
+            bits=1 << np.arange(PAIRS_PER_ROW, dtype=np.int32),
             leaves=np.empty(capacity),
-            parted=np.zeros(min(capacity, BLOCK) * (self._n_groups + 1) * SEATS, np.int32),
-            **dict(zip(whole, np.zeros((len(whole), _LIST_LENGTH), np.int32), strict=True)),
-            **dict(zip(fractional, np.zeros((len(fractional), _LIST_LENGTH)), strict=True)),
+            parted=np.zeros(min(capacity, SHUFFLE_BLOCK) * (self._n_groups + 1) * PAIRS_PER_ROW, np.int32),
         )
+        self._job.detours.make_room(MOST_DETOURS)
+        self._job.reserve({"rows": SHUFFLE_BLOCK, "nodes": SHUFFLE_BLOCK, "tested_groups": MOST_DETOURS})
 
     def shuffled(self, rows: np.ndarray, n_donors: int) -> Shuffled:
         """A row's donors are the next ones among `rows`, taken as a ring."""
-        model, job, ring = self._model, self._job, np.resize(rows, len(rows) + SEATS)
+        model, job, ring = self._model, self._job, np.resize(rows, len(rows) + PAIRS_PER_ROW)
         stacked = take_rows(self._features, ring)
         stacked = np.asfortranarray(stacked) if isinstance(stacked, np.ndarray) else stacked
-        scores = np.zeros((len(rows), n_donors, model.outputs.width))
+        scores = np.zeros((len(rows), n_donors, model.task.width))
         scores += 0.0 if model.intercept is None else model.intercept
         changes = self._changes[: scores.size * self._n_groups].reshape(-1, *scores.shape[1:])
         job.set(n_rows=len(rows), n_donors=n_donors, scores=scores, n_cells=0)
         if model.linear:
             self._add_linear(model.linear, stacked, rows, scores, changes)
-        for index, (forest, weight) in enumerate(zip(model.forests, model.weights, strict=True)):
+        for index, term in enumerate(model.terms):
+            forest = term.forest
             n_trees = np.full((len(rows), n_donors), len(forest.trees))
             if self._bags:
                 voters, n_trees = _voters(self._bags[index], ring, n_donors)
                 job.set(voters=voters)
             walk = forest.new_walk()
             Tile(walk, stacked, len(ring)).fill(0, len(ring))
-            job.set(walk=walk, scales=weight / n_trees)
+            job.set(walk=walk, scales=term.mean_weight / n_trees)
             kernel("permuting.shuffle")(job)
         cells = self._cells[: job.get("n_cells")]
-        found = Shuffled(scores, *np.divmod(cells, self._n_groups), changes[: len(cells)].copy())
+        places, groups = np.divmod(cells, self._n_groups)
+        found = Shuffled(scores, places, groups, changes[: len(cells)].copy())
         changes[: len(cells)] = self._cell_numbers[cells] = 0
         return found
 
     def _add_linear(
-        self, linear: Linear, stacked: Features, rows: np.ndarray, scores: np.ndarray, changes: np.ndarray
+        self, linear: LinearTerm, stacked: Features, rows: np.ndarray, scores: np.ndarray, changes: np.ndarray
     ) -> None:
         """A linear term changes every row's score, so all the cells are listed, in their own order."""
-        held_out = self._model.lineage.linear_folds if self._bags and self._model.lineage else None
-        folds = held_out.folds[rows] if held_out else np.zeros(len(rows), int)
         terms = np.empty((len(rows), scores.shape[1] + 1, scores.shape[2], len(linear.features)))
-        for fold in np.unique(folds):
-            fit, own = held_out.without(fold, linear) if held_out else linear, np.flatnonzero(folds == fold)
-            of_ring = np.concatenate([found for _, found in fit.terms(stacked)])
+        for own, fit in linear.fits_without(rows) if self._bags else [(np.arange(len(rows)), linear)]:
+            of_ring = np.concatenate([found for _, found in fit.parts(stacked)])
             terms[own] = of_ring[own[:, None] + np.arange(terms.shape[1])]
         scores += terms[:, :1].sum(axis=-1)
         for place, group in enumerate(self._groups[linear.features]):
@@ -120,7 +100,8 @@ def _voters(bags: np.ndarray, ring: np.ndarray, n_donors: int) -> tuple[np.ndarr
     They are the trees that saw neither row, or failing those the ones that did not see the row itself. A
     tree knows the rare levels of a donor that it saw, so even a column of ids would seem to matter.
     """
-    unseen, n_rows = ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1, len(ring) - SEATS
+    unseen = ~bags.take(ring >> 3, axis=1) >> (ring & 7).astype(np.uint8) & 1
+    n_rows = len(ring) - PAIRS_PER_ROW
     voters, counts = np.zeros((len(bags), n_rows), np.uint8), np.empty((n_rows, n_donors), np.int32)
     for donor in range(1, n_donors + 1):
         both = unseen[:, :n_rows] & unseen[:, donor : donor + n_rows]

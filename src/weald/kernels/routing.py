@@ -1,63 +1,68 @@
-"""Sends rows down trees."""
+"""Sends rows down trees.
+
+Many rows go down a tree together, a level at a time. No branch depends on a row, so the processor works
+on all of them, and their cache misses, at once.
+"""
 
 from typing import Any
 
-from weald.kernels.across import count_true
-from weald.kernels.fetching import load_each, load_nodes, prefetch
-from weald.kernels.lanes import LANES, counting_from, greater, halved, load, store, where
-from weald.kernels.layouts.trees import BLOCK, Node, TreeView, Walk
-from weald.kernels.lowering import compiled, inlined
-from weald.kernels.packing import store_packed
-from weald.kernels.structs import Floats, Span
+from weald.jit.cross_lane import count_true, load_each, load_records, prefetch, store_packed
+from weald.jit.lanes import LANES, Lanes, counting_from, greater, halved, load, store, where
+from weald.jit.lowering import compiled, inlined
+from weald.jit.structs import LINE_BYTES, Floats, Ints, Span
+from weald.kernels.layouts import nodes as encoding
+from weald.kernels.layouts.nodes import TreeNode
+from weald.kernels.layouts.walks import BLOCK, Descent, TreeView, Walk
 
 _LEVELS_AT_A_TIME = 3
-_NODE_BYTES, _LINE_BYTES = Node.dtype.itemsize, 64
+_NODE_BYTES = TreeNode.dtype.itemsize
+
+split_test, feature_of = inlined(encoding.split_test), inlined(encoding.feature_of)
+is_leaf, is_split = inlined(encoding.is_leaf), inlined(encoding.is_split)
+_missing_goes_left = inlined(encoding.missing_goes_left)
 
 
 @inlined
 def goes_left(number: Any, test: Any, value: Any) -> Any:
     """The routing rule, for one row or for lanes of them."""
-    return (value <= number) | ((test & 1 == 1) & ~(value > number))
+    return (value <= number) | (_missing_goes_left(test) & ~(value > number))
 
 
 @inlined
-def _go_down_a_level(walk: Walk, nodes: Span[Node], cells: Any, n_moving: int) -> None:
-    """No branch depends on a row, so the processor works on many rows, and their cache misses, at once.
-
-    Nodes are fetched in one loop and cells in another, as a single loop would wait on itself.
-    """
-    at, rows, numbers, tests, offsets = walk.at, walk.rows, walk.numbers, walk.tests, walk.offsets
-    row_step, feature_step = walk.row_step, walk.feature_step
-    for place in range(0, n_moving, LANES):
-        number, left, test = load_nodes(nodes, at[place:])
-        store(numbers, place, number)
-        store(at, place, left + left)
-        store(tests, place, test)
-        store(offsets, place, load(rows, place) * row_step + greater(halved(test) - 1, 0) * feature_step)
-    coming, fetched = walk.coming, walk.n_fetched
-    next_nodes, next_values = coming.nodes, coming.values
-    node_bytes, value_bytes = _NODE_BYTES * len(next_nodes), 8 * len(next_values)
-    for place in range(0, n_moving, LANES):
-        prefetch(next_nodes, min(fetched, node_bytes))
-        prefetch(next_values, min(fetched, value_bytes))
-        fetched += _LINE_BYTES
-        test, left = load(tests, place), load(at, place)
-        stays = (test == 0) | goes_left(load(numbers, place), test, load_each(cells, offsets[place:]))
-        store(at, place, where(stays, left, left + 2))
-    walk.n_fetched = fetched
+def fetch_nodes(nodes: Span[TreeNode], at: Ints, numbers: Floats, tests: Ints, place: int) -> Lanes:
+    """Read the nodes of one vector of rows, move `at` to their left children, and return their features."""
+    number, left, test = load_records(nodes, at[place:])
+    store(numbers, place, number)
+    store(at, place, left + left)
+    store(tests, place, test)
+    return feature_of(test)
 
 
 @inlined
-def _set_aside_arrivals(walk: Walk, n_moving: int, n_arrived: int) -> int:
+def step_down(values: Lanes, at: Ints, numbers: Floats, tests: Ints, place: int) -> None:
+    """After `fetch_nodes`, move on the rows that go right."""
+    test, left = load(tests, place), load(at, place)
+    store(at, place, where(is_leaf(test) | goes_left(load(numbers, place), test, values), left, left + 2))
+
+
+@inlined
+def set_aside_arrivals(descent: Descent, n_moving: int, n_arrived: int, with_groups: bool) -> int:
     """Move the rows that are at a leaf to the lists of arrivals, and return how many others there are."""
-    at, rows, numbers, tests, kept = walk.at, walk.rows, walk.numbers, walk.tests, 0
-    arrived_rows, arrived_at, arrived_numbers = walk.arrived_rows, walk.arrived_at, walk.arrived_numbers
+    at, rows, numbers, tests = descent.at, descent.rows, descent.numbers, descent.tests
+    arrived_rows, arrived_numbers = descent.arrived_rows, descent.arrived_numbers
+    groups, arrived_groups, arrived_nodes = descent.groups, descent.arrived_groups, descent.arrived_nodes
+    kept = 0
     for place in range(0, n_moving, LANES):
         inside, row, node = counting_from(place) < n_moving, load(rows, place), load(at, place)
-        moving = inside & (load(tests, place) != 0)
+        moving = inside & is_split(load(tests, place))
         arrived = inside ^ moving
+        if with_groups:
+            group = load(groups, place)
+            store_packed(arrived_groups, n_arrived, group, arrived)
+            store_packed(groups, kept, group, moving)
+        else:
+            store_packed(arrived_nodes, n_arrived, halved(node), arrived)
         store_packed(arrived_rows, n_arrived, row, arrived)
-        store_packed(arrived_at, n_arrived, halved(node), arrived)
         store_packed(arrived_numbers, n_arrived, load(numbers, place), arrived)
         store_packed(rows, kept, row, moving)
         store_packed(at, kept, node, moving)
@@ -65,18 +70,36 @@ def _set_aside_arrivals(walk: Walk, n_moving: int, n_arrived: int) -> int:
     return kept
 
 
+@inlined
+def _go_down_a_level(walk: Walk, nodes: Span[TreeNode], cells: Any, n_moving: int) -> None:
+    """Nodes are fetched in one loop and cells in another, as a single loop would wait on itself."""
+    at, rows, numbers, tests = walk.descent.at, walk.descent.rows, walk.descent.numbers, walk.descent.tests
+    offsets, row_step, feature_step = walk.descent.offsets, walk.row_step, walk.feature_step
+    for place in range(0, n_moving, LANES):
+        feature = fetch_nodes(nodes, at, numbers, tests, place)
+        store(offsets, place, load(rows, place) * row_step + greater(feature, 0) * feature_step)
+    next_nodes, next_values, fetched = walk.coming.nodes, walk.coming.values, walk.n_fetched
+    node_bytes, value_bytes = _NODE_BYTES * len(next_nodes), 8 * len(next_values)
+    for place in range(0, n_moving, LANES):
+        prefetch(next_nodes, min(fetched, node_bytes))
+        prefetch(next_values, min(fetched, value_bytes))
+        fetched += LINE_BYTES
+        step_down(load_each(cells, offsets[place:]), at, numbers, tests, place)
+    walk.n_fetched = fetched
+
+
 @compiled
-def _descend(walk: Walk, nodes: Span[Node], cells: Any, count: int) -> None:
+def _descend(walk: Walk, nodes: Span[TreeNode], cells: Any, count: int) -> None:
     """Take the listed `rows` to their leaves, which are left in the lists of arrivals."""
     for place in range(0, count, LANES):
-        store(walk.at, place, 0)
+        store(walk.descent.at, place, 0)
     n_moving = count
     while n_moving:
-        store(walk.at, n_moving, 0)  # Spare lanes need a real node and row.
-        store(walk.rows, n_moving, walk.rows[0])
+        store(walk.descent.at, n_moving, 0)  # Spare lanes need a real node and row.
+        store(walk.descent.rows, n_moving, walk.descent.rows[0])
         for _ in range(_LEVELS_AT_A_TIME):
             _go_down_a_level(walk, nodes, cells, n_moving)
-        n_moving = _set_aside_arrivals(walk, n_moving, count - n_moving)
+        n_moving = set_aside_arrivals(walk.descent, n_moving, count - n_moving, False)
 
 
 @inlined
@@ -103,7 +126,7 @@ def read_levels(walk: Walk) -> None:
 @inlined
 def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
     """List in `rows` those of the block that go through this tree, and return how many there are."""
-    rows, votes, count = walk.rows, walk.votes, 0
+    rows, votes, count = walk.descent.rows, walk.votes, 0
     if not len(walk.bags):
         for j in range(0, size, LANES):
             store(rows, j, counting_from(first + j))
@@ -118,32 +141,27 @@ def _list_rows(walk: Walk, index: int, first: int, size: int) -> int:
 
 
 @inlined
-def _add_values(sums: Floats, values: Floats, width: int) -> None:
+def add_leaf(sums: Floats, all_values: Floats, number: float, scale: float, width: int) -> None:
+    """Add a multiple of the values that a leaf's number stands for."""
+    if width == 1:
+        sums[0] += scale * number
+        return
+    values = all_values[int(number) * width :]
     if width < LANES:
         for output in range(width):
-            sums[output] += values[output]
+            sums[output] += scale * values[output]
         return
-    last = load(sums, width - LANES) + load(values, width - LANES)  # It may overlap the lanes before it.
+    last = load(sums, width - LANES) + scale * load(values, width - LANES)  # It may overlap the others.
     for output in range(0, width - LANES, LANES):
-        store(sums, output, load(sums, output) + load(values, output))
+        store(sums, output, load(sums, output) + scale * load(values, output))
     store(sums, width - LANES, last)
-
-
-@inlined
-def _add_leaves(walk: Walk, values: Floats, count: int) -> None:
-    rows, numbers, width, sums = walk.arrived_rows, walk.arrived_numbers, walk.width, walk.sums
-    if width == 1:
-        for place in range(count):
-            sums[rows[place]] += numbers[place]
-        return
-    for place in range(count):
-        _add_values(sums[rows[place] * width :], values[int(numbers[place]) * width :], width)
 
 
 @compiled
 def route(walk: Walk) -> None:
     """One tree at a time over the whole tile, so that each tree is fetched from memory once."""
-    n_trees = len(walk.trees)
+    n_trees, sums, width = len(walk.trees), walk.sums, walk.width
+    rows, nodes, numbers = walk.descent.arrived_rows, walk.descent.arrived_nodes, walk.descent.arrived_numbers
     read_levels(walk)
     for index in range(n_trees):
         tree, walk.coming, walk.n_fetched = walk.trees[index], walk.trees[min(index + 1, n_trees - 1)], 0
@@ -155,16 +173,18 @@ def route(walk: Walk) -> None:
                 _descend(walk, tree.nodes, walk.singles, count)
             else:
                 _descend(walk, tree.nodes, walk.tile, count)
-            if len(walk.sums):
-                _add_leaves(walk, tree.values, count)
-            for place in range(count if len(walk.leaves) else 0):
-                walk.leaves[walk.arrived_rows[place] * n_trees + index] = walk.arrived_at[place]
+            if len(sums):
+                for place in range(count):
+                    add_leaf(sums[rows[place] * width :], tree.values, numbers[place], 1.0, width)
+            if len(walk.leaves):
+                for place in range(count):
+                    walk.leaves[rows[place] * n_trees + index] = nodes[place]
 
 
 @inlined
 def _take_row_down(walk: Walk, trees: Span[TreeView], row: Floats) -> None:
     """Leave in `at` the row's leaf in each tree. The trees take turns, so their cache misses overlap."""
-    at, moving, level_firsts, n_moving = walk.at, walk.rows, walk.level_firsts, len(trees)
+    at, moving, level_offsets, n_moving = walk.descent.at, walk.descent.rows, walk.level_offsets, len(trees)
     for index in range(n_moving):
         at[index], moving[index] = 0, index
     while n_moving:
@@ -172,12 +192,12 @@ def _take_row_down(walk: Walk, trees: Span[TreeView], row: Floats) -> None:
         for place in range(n_moving):
             index = moving[kept] = moving[place]
             node = trees[index].nodes[at[index]]
-            feature = max((node.test >> 1) - 1, 0)
+            feature = max(feature_of(node.test), 0)
             value = row[feature]
-            if len(level_firsts) and level_firsts[feature] >= 0:
-                value = trees[index].level_ranks[level_firsts[feature] + int(value)]
-            at[index] = node.left + ((node.test != 0) & ~goes_left(node.number, node.test, value))
-            kept += node.test != 0
+            if len(level_offsets) and level_offsets[feature] >= 0:
+                value = trees[index].level_ranks[level_offsets[feature] + int(value)]
+            at[index] = node.left + (is_split(node.test) & ~goes_left(node.number, node.test, value))
+            kept += is_split(node.test)
         n_moving = kept
 
 
@@ -193,10 +213,7 @@ def average_few(walk: Walk) -> None:
             trees = walk.trees[first : first + BLOCK]
             _take_row_down(walk, trees, walk.tile[row * walk.row_step :])
             for index in range(len(trees)):
-                number = trees[index].nodes[walk.at[index]].number
-                if width == 1:
-                    sums[0] += number
-                else:
-                    _add_values(sums, trees[index].values[int(number) * width :], width)
+                number = trees[index].nodes[walk.descent.at[index]].number
+                add_leaf(sums, trees[index].values, number, 1.0, width)
         for output in range(width):
             sums[output] /= len(walk.trees)

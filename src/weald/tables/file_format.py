@@ -44,6 +44,7 @@ class FileFormat:
     units: dict[str, str] = field(default_factory=dict)
     code_page: str | None = None
     missing: list[str] = field(default_factory=list)
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # Those that a commoner one replaced.
     header: bool | None = None
     # Without a header, the names of all columns but the target, for a later file that lacks only that.
     unlabelled: list[str] = field(default_factory=list)

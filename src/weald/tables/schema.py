@@ -15,6 +15,7 @@ from weald.tables.frames.opening import open_table
 from weald.tables.frames.table import Table
 from weald.tables.inference import empty_features, learn_column, merge_columns, survey_numbers
 from weald.tables.names import categorical_positions, match_names, refuse_duplicates
+from weald.tables.notation import Notation
 from weald.tables.values import objects
 from weald.validation import Entry
 
@@ -203,6 +204,11 @@ class Schema:
         for index, column in self._coded.items():
             counts[index] = len(column.levels)
         return counts if self.n_features == self.n_columns else counts[self.sources]
+
+    @property
+    def notations(self) -> dict[str, Notation]:
+        """By name, for the columns whose text needs one to be read."""
+        return {column.name: column.notation for column in self._coded.values() if column.notation}
 
     @cached_property
     def _columns(self) -> list[Column]:

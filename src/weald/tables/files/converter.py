@@ -95,7 +95,7 @@ class Converter:
         if kind == "text":
             return raw.str.strip_chars().replace("", None)
         if kind == "category":
-            return tidy_labels(raw, name, merge=False)
+            return tidy_labels(raw, name, merge=False)[0]
         sample = text_kinds.sample_of(
             len(raw),
             lambda rows: _texts(raw[rows]),
@@ -108,7 +108,10 @@ class Converter:
             markers = [cell for cell in raw.unique().drop_nulls() if is_marker(cell.strip())]
             raw, notation = raw.replace(markers, None), None
         if notation is None:
-            return tidy_labels(raw, name, merge=True)
+            labels, changes = tidy_labels(raw, name, merge=True)
+            if changes:
+                self.format.spellings[name] = list(changes)
+            return labels
         if (plain := parse_plain(raw, notation.kind, sample)) is not None:
             return plain
         return self._with_way(name, raw.str.strip_chars(), notation, list(dict.fromkeys(sample)))

@@ -13,14 +13,15 @@ _SHORT_COLUMN = 500  # Up to here a call to polars costs more than it saves.
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 
-def tidy_labels(raw: pl.Series, name: str, merge: bool) -> pl.Series:
-    """Without padding or no-break spaces, and with accents in one Unicode form. `merge` also ignores case."""
+def tidy_labels(raw: pl.Series, name: str, merge: bool) -> tuple[pl.Series, dict[str, str]]:
+    """The labels without padding and with accents in one Unicode form, and those that `merge` respelled."""
     distinct = list(set((raw.unique() if len(raw) > _SHORT_COLUMN else raw).to_list()) - {None})
     tidy = [normalize("NFC", label.strip()).replace("\xa0", " ") or None for label in distinct]
     labels = raw if tidy == distinct else raw.replace_strict(distinct, tidy, return_dtype=pl.String)
-    if merge and len(set(map(_key, filter(None, tidy)))) < len(set(tidy) - {None}):
-        return labels.replace(usual_spellings(dict(labels.drop_nulls().value_counts().rows()), name))
-    return labels
+    if not merge or len(set(map(_key, filter(None, tidy)))) == len(set(tidy) - {None}):
+        return labels, {}
+    changes = usual_spellings(dict(labels.drop_nulls().value_counts().rows()), name)
+    return labels.replace(changes), changes
 
 
 def usual_spellings(counts: Mapping[str, int], name: str) -> dict[str, str]:

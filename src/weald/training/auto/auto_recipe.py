@@ -1,0 +1,145 @@
+"""The fit of an AutoForest: from a dataset, through the search, to a blended and calibrated model."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from weald.evaluation.dataset import Dataset
+from weald.evaluation.holdout import latest_rows
+from weald.evaluation.scoring import HeldOut, out_of_bag_kind
+from weald.forest.threads import thread_count
+from weald.kernels import foresee
+from weald.model.fingerprint import Fingerprint
+from weald.model.linear import LinearTerm
+from weald.model.model import Model
+from weald.progress import progress_bar
+from weald.tasks.links import Identity
+from weald.tasks.task import Task
+from weald.training.auto.parts import Part, settings_in_words
+from weald.training.auto.search import SearchOutcome, search
+from weald.training.auto.search_data import SearchData
+from weald.training.recipe import Fit, Recipe
+
+_KERNELS = (
+    *("splitter.best", "grower.grow_trees", "splitter.drawn", "boosting_rounds.add_rounds", "routing.route"),
+    *("row_lists.draw_bag", "node_sums.values", "criteria.squared_error"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoRecipe(Recipe):
+    time_limit: float | None = None
+
+    follows_time = True
+
+    def fit(self, blank: Model, data: Dataset) -> Fit:
+        task, level_counts = blank.task.under_its_loss(), blank.schema.level_counts
+        latest = None if data.times is None else latest_rows(data.times)
+        weighed = data._replace(weights=task.weigh(self.class_weight, data.truth, data.weights))
+        _require_rows_to_hold_out(weighed, latest)
+        foresee(*_KERNELS, *(["level_order.order_levels"] if level_counts.any() else []))
+        standard, centre, unit = _standardised(task, weighed)
+        unlinked, threads = replace(task, link=Identity()), thread_count(self.n_jobs)
+        rows = SearchData(standard, unlinked, level_counts, self.seed, threads)
+        # The last bits of a threaded matrix product depend on the number of threads.
+        with (
+            _thread_pools().limit(limits=1, user_api="blas"),
+            progress_bar("Growing and judging trees", None, self.verbose) as progress,
+        ):
+            outcome = search(replace(rows, progress=progress), latest, self.time_limit)
+
+        scores = centre + unit * outcome.scores
+        held_out = HeldOut(out_of_bag_kind(data.groups), np.arange(data.n_rows), scores)
+        if latest is not None:
+            held_out = HeldOut("latest rows", np.flatnonzero(latest), scores)
+        terms = [outcome.final[part].term.times(share * unit) for part, share in outcome.weights.items()]
+        forests = tuple(term for term in terms if not isinstance(term, LinearTerm))
+        linear = next((term for term in terms if isinstance(term, LinearTerm)), None)
+        intercept, fingerprint = centre + unit * outcome.intercept, Fingerprint.of(data.features)
+        model = Model(blank.schema, task, forests, linear, intercept, fingerprint=fingerprint)
+        model = model.with_record(search=_summary(outcome, held_out, rows, task, unit))
+        return self.calibrated(model, data, held_out)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _require_rows_to_hold_out(data: Dataset, latest: np.ndarray | None) -> None:
+    counted = data.relative_weights > 0
+    if latest is not None and not (counted & latest).any():
+        raise ValueError("The latest rows all have the weight 0, so there is nothing to judge on.")
+    grown = np.flatnonzero(counted if latest is None else counted & ~latest)
+    n_units = len(grown if data.groups is None else np.unique(data.groups[grown]))
+    if n_units < 2:
+        unit, place = "sample" if data.groups is None else "group", "" if latest is None else " earlier"
+        raise ValueError(
+            f"There is {n_units}{place} {unit} to learn from, and holding one out takes at least 2."
+        )
+
+
+def _standardised(task: Task, data: Dataset) -> tuple[Dataset, float, float]:
+    """Weights that average 1, and numbers with mean 0 and within ±2; then the numbers' centre and unit."""
+    if data.weights is not None:
+        weights = data.relative_weights
+        data = data._replace(weights=weights / weights[weights > 0].mean())
+    if not task.loss.is_quadratic:
+        return data, 0.0, 1.0
+    values = task.targets(data.truth).values[0]
+    size = _power_of_two_below(np.abs(values).max())
+    is_constant = values.min() == values.max()  # The mean of equal numbers may be rounded.
+    mean = values[0] / size if is_constant else np.average(values / size, weights=data.weights)
+    centred = values / size - mean
+    spread = _power_of_two_below(np.abs(centred).max())
+    return data._replace(truth=centred[:, None] / spread), float(mean * size), spread * size
+
+
+def _power_of_two_below(number: float) -> float:
+    return float(np.ldexp(0.5, np.frexp(number)[1]))
+
+
+_NAMES = {
+    "main": "Main forest",
+    "residual": "Forest on the main forest's residuals",
+    "linear residual": "Forest on the linear term's residuals",
+    "boosted": "Boosted forest",
+    "linear": "Linear term",
+}
+
+
+def _summary(outcome: SearchOutcome, held_out: HeldOut, rows: SearchData, task: Task, unit: float) -> str:
+    """What the search tried and chose, in plain words."""
+    judged, (squares_title, loss_title), loss = _judged_in_words(held_out, rows), task.error_titles, task.loss
+    lines = [f"Every choice was judged {judged}."]
+    lines.append(f"Settings tried on small forests ({squares_title}), best first:")
+    for screened in outcome.screened:
+        lines.append(f"  {loss.figure(screened.error, unit):<10.4g} {settings_in_words(screened.settings)}")
+    lines.append(f"Parts tried ({loss_title} of each on its own):")
+    for part, own in outcome.losses.items():
+        lines.append(f"  {loss.figure(own, unit):<10.4g} {_part_in_words(part, outcome.weights.get(part))}")
+    if not loss.is_quadratic:
+        fitted = f"The weights and an intercept were fitted by {loss_title}"
+        lines.append(f"{fitted}, to calibrate the probabilities.")
+    if outcome.cut_short:
+        lines.append("The time limit cut the search short.")
+    if held_out.kind == "latest rows":
+        lines.append(f"The kept parts were then grown again on all {len(rows):,} rows.")
+    losses = loss.of_rows(rows.truth[held_out.rows], outcome.scores)
+    error = loss.figure(float(np.average(losses, weights=rows.weights[held_out.rows])), unit)
+    weighted = "" if rows.data.weights is None else ", weighted,"
+    return "\n".join([*lines, f"{loss_title[0].upper()}{loss_title[1:]}{weighted} {judged}: {error:.5g}"])
+
+
+def _judged_in_words(held_out: HeldOut, rows: SearchData) -> str:
+    if held_out.kind == "latest rows":
+        return f"on the latest {len(held_out.rows):,} rows"
+    whole = "" if rows.data.groups is None else f", drawing the {rows.n_units:,} groups whole"
+    return f"out of bag{whole}"
+
+
+def _part_in_words(part: Part, weight: float | None) -> str:
+    verdict = f"Kept, with weight {weight:.3g}." if weight else "Left out: it did not help the blend."
+    return f"{_NAMES[part.term.role]}: {part.recipe.words()}. {verdict}"
