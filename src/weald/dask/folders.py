@@ -16,7 +16,7 @@ from weald.dask.partitions import Chunk, Partitions, naming
 from weald.dask.scheduling import ClusterWork, until_cancelled
 from weald.limits import MAX_CLASSES
 from weald.loading.model_batches import FileSurprises, notify
-from weald.loading.target_cells import numbers_in, plain_target, task_of_counts, weights_in
+from weald.loading.target_cells import has_value, numbers_in, plain_target, task_of_counts, weights_in
 from weald.loading.training_file import ColumnChoice, TrainingSource, file_record, read_columns
 from weald.model.model import Model
 from weald.tables.cells import TRUTH_VALUES
@@ -76,13 +76,13 @@ class Folder:
         if column.name in self.categorical and column.dtype.is_numeric():
             return column.cast(pl.String)
         changes = (self.spellings or {}).get(column.name)
-        return column.cast(pl.String).replace(changes) if changes else column
+        return column.alias("").cast(pl.String).replace(changes).alias(column.name) if changes else column
 
     def chunks(self, path: str) -> Iterator[Chunk]:
         first_row, weight = 0, self.roles.get("weight")
         for table in self.tables(path, list(self.kinds)):
             target = plain_target(table[self.roles["target"]])
-            if (used := target.is_not_null()).any():
+            if (used := has_value(target)).any():
                 with naming(path):
                     y = target.filter(used)
                     if not self.label_types:
@@ -153,7 +153,7 @@ def _head(path: str, choice: ColumnChoice, options: ReadOptions) -> Folder | Val
 def _target_kind(target: pl.Series) -> str:
     if target.dtype != pl.String:
         return "boolean" if target.dtype == pl.Boolean else "number"
-    is_truth = target.str.to_lowercase().is_in(list(TRUTH_VALUES)).all()
+    is_truth = target.alias("").str.to_lowercase().is_in(list(TRUTH_VALUES)).all()
     return "target" if is_truth else "category"  # Among true and false, NA is missing and not a class.
 
 
@@ -221,7 +221,7 @@ def _census(folder: Folder, path: str) -> _Census:
 
 
 def _counts(column: pl.Series) -> pl.DataFrame:
-    return column.drop_nulls().alias("label").value_counts().cast({"count": pl.Int64})
+    return column.alias("label").drop_nulls().value_counts().cast({"count": pl.Int64})
 
 
 def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:

@@ -31,6 +31,8 @@ def to_onnx(model: Model) -> "ModelProto":
     features = add_features(builder, model.schema, model.record.file_format)
     scores = reduce(builder.add_up, _terms(features, model))
     linked = _link(scores, model.task.link, model.task.width)
+    if (lowest := getattr(model.task.link, "lowest", None)) is not None:
+        linked = builder.apply("Max", linked, float(lowest))
     if classes := exported_labels(model.task):
         _add_classes(linked, classes, model.task)
     else:

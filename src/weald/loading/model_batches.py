@@ -4,19 +4,19 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from weald.evaluation.dataset import Dataset
-from weald.loading.target_cells import numbers_in, plain_target, weights_in
+from weald.loading.target_cells import has_value, numbers_in, plain_target, weights_in
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
 from weald.tables.files import FileFormat, ReadOptions, SkippedRows, read_batches
 from weald.tasks.classification import Classification, label_indices
-from weald.wording import counted, listed
+from weald.wording import counted, far_in_words, listed
 
 notify = logging.getLogger("weald").info
 
@@ -37,6 +37,8 @@ class FileSurprises:
     absent_id: str | None = None
     skipped: SkippedRows = field(default_factory=SkippedRows)
     by_order: bool = False  # Only their order ties the answers to the file's rows.
+    n_far: int = 0
+    far: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "FileSurprises") -> None:
         self.absent_id = self.absent_id or other.absent_id
@@ -47,7 +49,8 @@ class FileSurprises:
             still_empty = set(other.empty)
             self.empty = [name for name in self.empty if name in still_empty] if self.n_rows else other.empty
             self.unseen.update(other.unseen)
-            self.n_rows += other.n_rows
+            self.far.update(other.far)
+            self.n_rows, self.n_far = self.n_rows + other.n_rows, self.n_far + other.n_far
 
     def report(self, path: str, strict: bool) -> None:
         if not self.n_rows:
@@ -58,8 +61,8 @@ class FileSurprises:
         if self.skipped.count and self.by_order:
             more = " and others" if self.skipped.count > len(self.skipped.places) else ""
             findings.append(
-                f"No prediction for {counted(self.skipped.count, 'row')} without data, so any later ones move "
-                f"up: {'; '.join(self.skipped.places)}{more}."
+                f"No prediction for {counted(self.skipped.count, 'row')} without data, so later ones move up: "
+                f"{'; '.join(self.skipped.places)}{more}."
             )
         if self.unseen:
             places = [f"{name} ({count:,})" for name, count in self.unseen.most_common()]
@@ -68,6 +71,8 @@ class FileSurprises:
         if self.empty:
             columns = counted(len(self.empty), "column")
             findings.append(f"{columns} with values at fit but none here: {listed(self.empty)}.")
+        if self.n_far:
+            findings.append(far_in_words(self.n_far, self.far))
         for finding in findings:
             if strict:
                 raise ValueError(f"{finding} Correct the file, or leave out --strict.")
@@ -106,11 +111,13 @@ def model_batches(
             continue
         features = schema.encode(table if schema.named else table[:, : schema.n_columns])
         unseen, empty = schema.surprises(features)
-        if strict and unseen:
-            FileSurprises(table.height, Counter(unseen)).report(path, strict)
+        n_far, far = model.far_values(features)
+        found = FileSurprises(table.height, Counter(unseen), empty, None, n_far, Counter(far))
+        if strict:  # A column may yet get values in a later batch.
+            replace(found, empty=[]).report(path, strict)
         others = [table.get_column(key).alias(name) for name, key in keys.items() if key in table]
         yield Batch(pl.DataFrame(others), features, own.n_rows)
-        own.add(FileSurprises(table.height, Counter(unseen), empty))
+        own.add(found)
     if surprises is None:
         own.report(path, strict)
     else:
@@ -155,7 +162,7 @@ class LabelledFile:
         batches = model_batches(self.model, self.path, self.options, self.strict, extra, optional)
         for table, features, first_row in batches:
             cells = {target: plain_target(table[name]) for target, name in self.targets.items()}
-            used = pl.Series(np.all([column.is_not_null().to_numpy() for column in cells.values()], axis=0))
+            used = pl.Series(np.all([has_value(column).to_numpy() for column in cells.values()], axis=0))
             rows = used.arg_true().to_numpy()
             self.n_rows += len(rows)
             self.n_without_target += len(used) - len(rows)
@@ -197,7 +204,7 @@ class LabelledFile:
     ) -> np.ndarray:
         if not isinstance(task := self.model.task, Classification):
             return numbers_in(cells, used, False, first_row).to_numpy()
-        labels, classes = cells.filter(used), task.classes[target]
+        labels, classes = cells.alias("").filter(used), task.classes[target]
         distinct = labels.unique()
         places = label_indices(distinct, classes)
         indices = labels.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()

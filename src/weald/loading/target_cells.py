@@ -1,4 +1,7 @@
-"""The target and weight columns: which task they ask for, and their values as numbers."""
+"""The target and weight columns: which task they ask for, and their values as numbers.
+
+Many methods of a Series take a name such as ^a$ for a pattern, so columns are unnamed for them.
+"""
 
 from typing import Literal
 
@@ -18,12 +21,16 @@ _FEWEST_IDS = 20
 def plain_target(column: pl.Series) -> pl.Series:
     """As text, booleans, whole numbers or doubles, with null for every missing cell."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
-        return column.cast(pl.String).replace("", None)
+        return column.alias("").cast(pl.String).replace("", None).alias(column.name)
     if column.dtype.is_integer() or column.dtype == pl.Boolean:
         return column
     if column.dtype.is_numeric():
-        return column.cast(pl.Float64).fill_nan(None)
+        return column.alias("").cast(pl.Float64).fill_nan(None).alias(column.name)
     raise ValueError(f"The target {column.name!r} holds {column.dtype} values. It must be numbers or labels.")
+
+
+def has_value(column: pl.Series) -> pl.Series:
+    return column.alias("").is_not_null()
 
 
 def infer_task(target: pl.Series) -> tuple[TaskKind, str]:
@@ -72,13 +79,13 @@ def as_labels(target: pl.Series) -> pl.Series:
 
 
 def _has_fractions(target: pl.Series) -> bool:
-    return target.dtype.is_float() and (target != target.floor()).any()
+    return target.dtype.is_float() and (target != target.alias("").floor()).any()
 
 
 def check_numbers(column: pl.Series, used: pl.Series, role: str, signed: bool, first_row: int = 0) -> None:
     """Refuse, among the `used` rows, anything but finite numbers."""
     wanted = "a finite number" if signed else "a finite number that is not negative"
-    numbers = column.cast(pl.Float64, strict=False)
+    numbers = column.alias("").cast(pl.Float64, strict=False)
     bad = (numbers.is_finite() & (signed | (numbers >= 0))).fill_null(False).not_() & used
     if bad.any():
         row = bad.arg_true()[0]

@@ -7,10 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from weald.loading.target_cells import TaskKind, as_labels, infer_task, numbers_in, plain_target, weights_in
+from weald.loading.target_cells import (
+    TaskKind,
+    as_labels,
+    has_value,
+    infer_task,
+    numbers_in,
+    plain_target,
+    weights_in,
+)
 from weald.tables.cells import MISSING_TEXT, fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
+from weald.tables.files.parsing import parse_plain
 from weald.tables.names import match_names
+
+_FEWEST_ID_GROUPS, _FEWEST_DATED_IDS = 3, 30
 
 
 @dataclass(frozen=True)
@@ -55,21 +66,25 @@ def read_training(
 ) -> tuple[TrainingSource, TrainingColumns]:
     features, roles, categorical, file_format = read_columns(path, choice, options)
     target = roles["target"]
-    used = target.is_not_null()
+    used = has_value(target)
     if not used.any():
         raise ValueError(f"{path} has no row with a value for {target.name!r}.")
-    task, reason = choice.task or infer_task(target.drop_nulls())
+    task, reason = choice.task or infer_task(target.filter(used))
     if task == "regression":
         y = numbers_in(target, used, choice.log_target)
     else:
         y = as_labels(target.filter(used))
     weights = weights_in(roles["weight"], used) if "weight" in roles else None
-    if "time" in roles and (missing := roles["time"].is_null() & used).any():
+    if "time" in roles and (missing := ~has_value(roles["time"]) & used).any():
         raise ValueError(
             f"Column {roles['time'].name!r} holds nothing in row {missing.arg_true()[0] + 1:,} of the data, "
             "but --time needs a value in every row."
         )
     groups, time = (roles[role].filter(used) if role in roles else None for role in ("group", "time"))
+    if time is None and "id" in roles and (dates := _id_dates(roles["id"].filter(used))) is not None:
+        time, roles = dates, roles | {"time": roles["id"]}
+    if groups is None and "id" in roles:
+        groups = id_groups(roles["id"].filter(used))
     names = {role: column.name for role, column in roles.items()}
     record = file_record(names, reason, len(y), target.null_count(), file_format)
     features = features.filter(used)
@@ -79,6 +94,24 @@ def read_training(
     labels = list(dict.fromkeys([*(name for name in categorical if name in features), *labels]))
     source = TrainingSource(task, y, labels, record | {"missing_cells": missing_cells})
     return source, TrainingColumns(features, y, weights, groups, time)
+
+
+def _id_dates(ids: pl.Series) -> pl.Series | None:
+    """An id that is a date is also the rows' time."""
+    dates = ids if ids.dtype.is_temporal() else None
+    if ids.dtype == pl.String and (dates := parse_plain(ids.alias(""), "date", [ids[0] or ""])) is not None:
+        dates = dates.alias(ids.name)
+    is_time = dates is not None and not dates.null_count() and dates.n_unique() >= _FEWEST_ID_GROUPS
+    return dates if is_time and len(ids) >= _FEWEST_DATED_IDS else None
+
+
+def id_groups(ids: pl.Series) -> pl.Series | None:
+    """If ids repeat, each row's group, as the first row with its id. A row without an id is alone."""
+    ids = ids.alias("").cast(pl.String).str.strip_chars().replace("", None).alias("id")
+    row = pl.col("index")
+    firsts = pl.when(pl.col("id").is_null()).then(row).otherwise(row.min().over("id"))
+    groups = ids.to_frame().with_row_index().select(firsts)
+    return groups.to_series() if _FEWEST_ID_GROUPS <= groups.n_unique() < len(ids) else None
 
 
 def read_columns(
@@ -134,7 +167,7 @@ def _as_times(column: pl.Series) -> pl.Series:
         raise ValueError(
             f"--time needs dates or numbers, but column {column.name!r} holds {column.first()!r}."
         )
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    return column.alias("").fill_nan(None).alias(column.name) if column.dtype.is_float() else column
 
 
 def _count_missing(column: pl.Series) -> int:
