@@ -32,7 +32,7 @@ def test_a_missing_word_is_offered_saved_and_counted(run, refused):
 def test_the_summary_names_every_column(run):
     names = [f"measurement_{n}" for n in range(30)]
     save([(*names, "y"), *([n] * 31 for n in AREAS)])
-    listed = run(FIT).out.partition("Columns")[2].partition("Error")[0]
+    listed = run(FIT).out.partition("Columns")[2].partition("\n\n")[0]
     assert listed.replace(",", "").split() == ["30", "number", *names]
 
 

@@ -131,7 +131,7 @@ def _tables(
                 columns = []
                 if id_name and id_name in table.columns:
                     title = f"{id_name} (id)" if id_name in names else id_name
-                    columns.append(table[id_name].gather(first + rows).alias(title))
+                    columns.append(table[id_name].alias("").gather(first + rows).alias(title))
                 if len(outputs) > 1:
                     columns.append(labels.gather(places).alias("(output)"))
                 columns.append(pl.Series("(expected)", found.expected[places]))

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,7 +17,14 @@ from weald.dask.scheduling import ClusterWork, until_cancelled
 from weald.limits import MAX_CLASSES
 from weald.loading.model_batches import FileSurprises, notify
 from weald.loading.target_cells import has_value, numbers_in, plain_target, task_of_counts, weights_in
-from weald.loading.training_file import ColumnChoice, TrainingSource, file_record, read_columns
+from weald.loading.training_file import (
+    ColumnChoice,
+    TrainingSource,
+    count_missing,
+    file_record,
+    missing_spellings,
+    read_columns,
+)
 from weald.model.model import Model
 from weald.tables.cells import TRUTH_VALUES
 from weald.tables.files import FileFormat, ReadOptions, read_batches
@@ -126,6 +133,8 @@ def read_folder(
     record["file_format"].spellings = {
         column: list(changes) for column, changes in spellings.items() if changes
     }
+    missing = {name: sum((own.missing[name] for own in counted), Counter[str]()) for name in folder.features}
+    record["missing_cells"] = count_missing(missing)
     # A chunk of postcodes may be all digits.
     categorical = [name for name in folder.features if folder.kinds[name] == "category"]
     return TrainingSource(task, examples, categorical, record), partitions
@@ -204,20 +213,25 @@ class _Census(NamedTuple):
     n_rows: int
     n_without: int
     counts: dict[str, pl.DataFrame]  # The target's values, and the labels of each text column.
+    missing: dict[str, Counter[str]]  # By feature, as from `missing_spellings`.
 
 
 def _census(folder: Folder, path: str) -> _Census:
     name = folder.roles["target"]
     texts = [name for name in folder.features if folder.kinds[name] == "category"]
     parts: dict[str, list[pl.DataFrame]] = {column: [] for column in [name, *texts]}
+    missing: dict[str, Counter[str]] = {column: Counter() for column in folder.features}
     n_rows = n_without = 0
-    for table in until_cancelled(folder.tables(path, list(parts))):
+    for table in until_cancelled(folder.tables(path, [name, *folder.features])):
         target = plain_target(table[name])
+        used = has_value(target)
+        for column in folder.features:
+            missing[column] += missing_spellings(table[column].filter(used))
         n_rows, n_without = n_rows + target.count(), n_without + target.null_count()
         parts[name] = [_summed([*parts[name], _counts(target)]).head(MAX_CLASSES + 1)]
         for column in texts:
             parts[column].append(_counts(table[column] if table[column].dtype == pl.String else _NO_TEXT))
-    return _Census(n_rows, n_without, {column: _summed(found) for column, found in parts.items()})
+    return _Census(n_rows, n_without, {column: _summed(found) for column, found in parts.items()}, missing)
 
 
 def _counts(column: pl.Series) -> pl.DataFrame:

@@ -35,10 +35,10 @@ class FileSurprises:
     unseen: Counter[str] = field(default_factory=Counter)
     empty: list[str] = field(default_factory=list)
     absent_id: str | None = None
-    skipped: SkippedRows = field(default_factory=SkippedRows)
-    by_order: bool = False  # Only their order ties the answers to the file's rows.
     n_far: int = 0
     far: Counter[str] = field(default_factory=Counter)
+    skipped: SkippedRows = field(default_factory=SkippedRows)
+    by_order: bool = False  # Only their order ties the answers to the file's rows.
 
     def add(self, other: "FileSurprises") -> None:
         self.absent_id = self.absent_id or other.absent_id
@@ -61,8 +61,8 @@ class FileSurprises:
         if self.skipped.count and self.by_order:
             more = " and others" if self.skipped.count > len(self.skipped.places) else ""
             findings.append(
-                f"No prediction for {counted(self.skipped.count, 'row')} without data, so later ones move up: "
-                f"{'; '.join(self.skipped.places)}{more}."
+                f"No prediction for {counted(self.skipped.count, 'row')} without data, so later ones "
+                f"move up: {'; '.join(self.skipped.places)}{more}."
             )
         if self.unseen:
             places = [f"{name} ({count:,})" for name, count in self.unseen.most_common()]

@@ -1,6 +1,7 @@
 """From a file and the options that name its columns to the rows to fit."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -88,7 +89,7 @@ def read_training(
     names = {role: column.name for role, column in roles.items()}
     record = file_record(names, reason, len(y), target.null_count(), file_format)
     features = features.filter(used)
-    missing_cells = {column.name: count for column in features if (count := _count_missing(column))}
+    missing_cells = count_missing({column.name: missing_spellings(column) for column in features})
     # What the file's reader left as text is labels, and is not to be judged again on fewer rows.
     labels = [c.name for c in features if c.dtype == pl.String and missing_cells.get(c.name, 0) < len(c)]
     labels = list(dict.fromkeys([*(name for name in categorical if name in features), *labels]))
@@ -170,12 +171,17 @@ def _as_times(column: pl.Series) -> pl.Series:
     return column.alias("").fill_nan(None).alias(column.name) if column.dtype.is_float() else column
 
 
-def _count_missing(column: pl.Series) -> int:
+def missing_spellings(column: pl.Series) -> Counter[str]:
+    """How many cells are empty, under "", and how many hold each word such as NA."""
     cells = column.alias("").fill_nan(None) if column.dtype.is_float() else column.alias("")
-    if cells.dtype != pl.String or cells.has_nulls():
-        return cells.null_count()
-    words = cells.filter(cells.is_in(list(MISSING_TEXT)))
-    return len(words) if words.n_unique() == 1 else 0  # Several such words are levels.
+    words = cells.filter(cells.is_in(list(MISSING_TEXT))).to_list() if cells.dtype == pl.String else []
+    return Counter(words) + Counter({"": cells.null_count()})
+
+
+def count_missing(spellings: Mapping[str, Counter[str]]) -> dict[str, int]:
+    """By column, where there are any. A word is a level if another spelling stands beside it."""
+    counts = {name: found.total() if len(found) == 1 else found[""] for name, found in spellings.items()}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _among(names: Sequence[str], header: list[str]) -> list[str]:

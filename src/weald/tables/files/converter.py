@@ -146,7 +146,9 @@ class Converter:
             examples = _texts(text.filter(shapes.is_first_distinct()))
             ways = text_kinds.possible_ways(notation, examples)
         if len(ways) == 1:
-            way = self._settled[notation.kind][name] = ways.popitem()[0]
+            way = ways.popitem()[0]
+        if way:
+            self._settled[notation.kind][name] = way
         return _Unread(text, replace(notation, way=way or ""), examples, ways)
 
     def _read(self, name: str, column: _Unread, shown: dict[str, set[str]]) -> tuple[pl.Series, _Problem]:

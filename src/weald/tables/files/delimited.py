@@ -20,6 +20,7 @@ from weald.tables.files.layout import SEARCH_ROWS, UNNAMED, Cells, Header, Skipp
 from weald.tables.files.separators import detect_separator, splitter_of_spaces
 from weald.tables.text_kinds import SAMPLE_ROWS
 
+_TAIL_BYTES = 1 << 16
 _SAMPLE_CELLS = 100_000
 _COLUMNS_PER_BLOCK = 4000  # Each column of each block has a fixed cost, so wider files get larger blocks.
 _LONE_CARRIAGE_RETURN = re.compile(rb"\r(?=[^\n])")
@@ -42,7 +43,7 @@ class DelimitedFile:
     """Knows its separator and header once made. `batches` or `all_cells` then reads the rest."""
 
     def __init__(
-        self, name: str, chunks: Iterator[bytes], separator: str | None, has_header: bool | None
+        self, name: str, chunks: Iterator[bytes], size: int, separator: str | None, has_header: bool | None
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
         self.name = name
@@ -67,7 +68,7 @@ class DelimitedFile:
         n_lines = rows[self.header.n_rows][0] - 1 if rows[self.header.n_rows :] else head.text.count(b"\n")
         self._head = TextBlock(head.text[_start_of_line(head.text, n_lines) :], n_lines + 1)
         n_together = min(max(len(self.header.names) // _COLUMNS_PER_BLOCK, 1), 8)
-        self._blocks = self._without_notes(_joined(chain([self._head], blocks), n_together))
+        self._blocks = self._without_notes(_joined(chain([self._head], blocks), n_together), size)
         self._dtypes: dict[str, pl.DataType] = {}
         self._as_text = dict.fromkeys(map(str, range(len(self.header.names))), pl.String())
         self._marker = ""
@@ -189,7 +190,9 @@ class DelimitedFile:
                 yield line, row
                 line = block.first_line + reader.line_num
         except csv.Error:
-            raise layout.too_long(f"{self.name}, line {line}") from None
+            if not may_be_open:
+                raise layout.too_long(f"{self.name}, line {line}") from None
+            yield line, []
         except UnicodeError as error:
             raise self._undecodable(error, line) from None
 
@@ -245,26 +248,34 @@ class DelimitedFile:
         if rest:
             yield TextBlock(rest + b"\n", line)
 
-    def _without_notes(self, blocks: Iterator[TextBlock]) -> Iterator[TextBlock]:
-        """Notes may start in the last block but one, so the last two are joined."""
-        waiting: list[TextBlock] = []
+    def _without_notes(self, blocks: Iterator[TextBlock], size: int) -> Iterator[TextBlock]:
+        """The last lines of a block wait for the next, since they may turn out to be notes or totals."""
+        text, line = b"", self._head.first_line
         for block in blocks:
-            waiting.append(block)
-            if len(waiting) > 2:
-                yield waiting.pop(0)
-        text = b"".join(block.text for block in waiting).rstrip(b"\r\n\x1a")  # DOS ends a file with 1A.
+            text += block.text
+            n_waiting = sum(len(each) + 1 for each in _last_lines(text[-_TAIL_BYTES:-1]))
+            if len(text) - n_waiting >= size // 2:
+                ready, text = text[: len(text) - n_waiting], text[len(text) - n_waiting :]
+                yield TextBlock(ready, line)
+                line += _count(ready, "\n")
+        text = text.rstrip(b"\r\n\x1a")  # DOS ends a file with 1A.
         text, *notes = text.rsplit(b"\n", self._count_notes(text))
         if notes:
             layout.report_note(notes[0].decode(errors="replace"), self.name)
         text = text.rstrip(b"\r\n")
-        yield TextBlock(text + b"\n" if text else text, waiting[0].first_line, is_last=True)
+        yield TextBlock(text + b"\n" if text else text, line, is_last=True)
 
     def _count_notes(self, text: Any) -> int:
-        lines = text[-(1 << 16) :].rstrip(b"\r\n").split(b"\n")[1:][-SEARCH_ROWS:]
-        lines = list(takewhile(lambda line: line.count(b'"') % 2 == 0, reversed(lines)))[::-1]
+        lines = _last_lines(text[-_TAIL_BYTES:].rstrip(b"\r\n"))
         decoded = (line.decode(errors="replace").replace("\r", "") for line in lines)
         first_row = next((cells for _, cells in self._first_rows(self._head, SEARCH_ROWS) if cells), [""])
         return layout.count_notes(list(csv.reader(decoded, delimiter=self._separator)), first_row)
+
+
+def _last_lines(text: bytes) -> list[bytes]:
+    """Those after the last cell that spans lines. The first, which may be cut, is never among them."""
+    lines = reversed(text.rsplit(b"\n", SEARCH_ROWS)[1:])
+    return list(takewhile(lambda line: line.count(b'"') % 2 == 0, lines))[::-1]
 
 
 def _with_tabs(split: Callable[[str], list[str]], block: TextBlock) -> TextBlock:

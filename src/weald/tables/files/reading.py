@@ -214,7 +214,7 @@ def _read(
         batches: Iterable[Cells]
         if source.container == "text":
             chunks = source.utf8_chunks(BATCH_BYTES, options.encoding, saved.code_page if saved else None)
-            file = DelimitedFile(source.name, chunks, options.separator, options.header)
+            file = DelimitedFile(source.name, chunks, BATCH_BYTES, options.separator, options.header)
             wanted, separator = _chosen(choose, file.header, file.name, file.doubt()), file.separator
             positions = [i for i, kind in _kinds(wanted).items() if kind in MAY_BE_NUMBERS]
             file.type_plain_numbers(positions, options.decimal)
