@@ -29,7 +29,7 @@ def by_name(text: str, *flags: str) -> Any:
 
 
 _MODEL_HELP = "A file saved by `weald fit` or from Python."
-_DATA_HELP = "CSV, TSV, Parquet, Arrow or xlsx. - is standard input."
+_DATA_HELP = "CSV, TSV, JSON, Parquet, Arrow or xlsx. - is standard input."
 _SCHEDULER_HELP = "A Dask scheduler, or local. DATA may then be a folder or a quoted glob."
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 DataPath = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
@@ -48,8 +48,12 @@ class Reading:
     decimal: Annotated[str | None, option("Reading", "MARK", "The decimal mark: . or ,")] = None
     date_order: Annotated[str | None, option("Reading", "ORDER", "dmy, mdy or ymd, for 03/04/25.")] = None
     encoding: Annotated[str | None, option("Reading", "NAME", "Such as cp1250.")] = None
-    separator: Annotated[str | None, option("Reading", "CHAR", "One character, or tab.")] = None
+    separator: Annotated[str | None, option("Reading", "CHAR", "One character, tab or space.")] = None
     sheet: Annotated[str | None, option("Reading", "NAME", "The sheet of a workbook.")] = None
+    missing: Annotated[list[str] | None, option("Reading", "WORD", "Read it as no value. Repeatable.")] = None
+    header: Annotated[
+        bool | None, option("Reading", None, "Whether the first row holds names.", "--header/--no-header")
+    ] = None
 
     @property
     def options(self) -> ReadOptions:

@@ -68,7 +68,7 @@ class Answers:
         for output, shares in enumerate(task.estimates(scores)):
             name, labels = task.names[output], task.classes[output].tolist()
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold
-            yield pl.Series(name, labels).gather(chosen.astype(np.uint32))
+            yield pl.Series(labels).gather(chosen.astype(np.uint32)).alias(name)
             if self.proba:
                 yield from map(pl.Series, (f"{name}_{label}" for label in labels), shares.T)
             if sets is not None:
@@ -100,7 +100,7 @@ class _Predictor:
         optional = extra if self.id is None else ()
         for batch in model_batches(model, path, self.options, self.strict, extra, optional, surprises):
             if not batch.table.width:
-                surprises.absent_id = id_name
+                surprises.absent_id, surprises.by_order = id_name, True
             answers = self.answers.columns(model, batch.features, threads)
             yield _joined([*batch.table.iter_columns(), *answers])
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,8 +16,15 @@ from weald.dask.partitions import Chunk, Partitions, naming
 from weald.dask.scheduling import ClusterWork, until_cancelled
 from weald.limits import MAX_CLASSES
 from weald.loading.model_batches import FileSurprises, notify
-from weald.loading.target_cells import numbers_in, plain_target, task_of_counts, weights_in
-from weald.loading.training_file import ColumnChoice, TrainingSource, file_record, read_columns
+from weald.loading.target_cells import has_value, numbers_in, plain_target, task_of_counts, weights_in
+from weald.loading.training_file import (
+    ColumnChoice,
+    TrainingSource,
+    count_missing,
+    file_record,
+    missing_spellings,
+    read_columns,
+)
 from weald.model.model import Model
 from weald.tables.cells import TRUTH_VALUES
 from weald.tables.files import FileFormat, ReadOptions, read_batches
@@ -76,13 +83,13 @@ class Folder:
         if column.name in self.categorical and column.dtype.is_numeric():
             return column.cast(pl.String)
         changes = (self.spellings or {}).get(column.name)
-        return column.cast(pl.String).replace(changes) if changes else column
+        return column.alias("").cast(pl.String).replace(changes).alias(column.name) if changes else column
 
     def chunks(self, path: str) -> Iterator[Chunk]:
         first_row, weight = 0, self.roles.get("weight")
         for table in self.tables(path, list(self.kinds)):
             target = plain_target(table[self.roles["target"]])
-            if (used := target.is_not_null()).any():
+            if (used := has_value(target)).any():
                 with naming(path):
                     y = target.filter(used)
                     if not self.label_types:
@@ -104,7 +111,7 @@ def read_folder(
     counted = work.gather([work.submit(_census, shared, path) for path in files], "Counting labels")
     counts = {column: _summed([own.counts[column] for own in counted]) for column in counted[0].counts}
     spellings = {
-        column: usual_spellings(found, column)
+        column: usual_spellings(dict(found.rows()), column)
         for column, found in counts.items()
         if found["label"].dtype == pl.String and column not in folder.categorical
     }
@@ -123,7 +130,13 @@ def read_folder(
     partitions = Partitions(Folder.chunks, [(shared, path) for path in files], {})
     n_without = sum(own.n_without for own in counted)
     record = file_record(folder.roles, reason, n_rows, n_without, folder.file_format)
-    categorical = [name for name in folder.categorical if name in folder.features]
+    record["file_format"].spellings = {
+        column: list(changes) for column, changes in spellings.items() if changes
+    }
+    missing = {name: sum((own.missing[name] for own in counted), Counter[str]()) for name in folder.features}
+    record["missing_cells"] = count_missing(missing)
+    # A chunk of postcodes may be all digits.
+    categorical = [name for name in folder.features if folder.kinds[name] == "category"]
     return TrainingSource(task, examples, categorical, record), partitions
 
 
@@ -139,17 +152,17 @@ def _head(path: str, choice: ColumnChoice, options: ReadOptions) -> Folder | Val
         schema = Schema.learn(features, [name for name in categorical if name in features.columns])[0]
         kinds |= {c.name: c.kind for c in map(schema.column, range(schema.n_columns)) if not c.empty}
     if target.count():
-        kinds[target.name] = _target_kind(target, file_format)
+        kinds[target.name] = _target_kind(target)
     kinds |= {name: "category" for name in categorical if name in kinds}
     kinds |= {roles["weight"].name: "number"} if "weight" in roles else {}
     names = {role: column.name for role, column in roles.items()}
     return Folder(options, file_format, names, features.columns, kinds, categorical)
 
 
-def _target_kind(target: pl.Series, file_format: FileFormat) -> str:
+def _target_kind(target: pl.Series) -> str:
     if target.dtype != pl.String:
         return "boolean" if target.dtype == pl.Boolean else "number"
-    is_truth = file_format.separator and target.str.to_lowercase().is_in(list(TRUTH_VALUES)).all()
+    is_truth = target.alias("").str.to_lowercase().is_in(list(TRUTH_VALUES)).all()
     return "target" if is_truth else "category"  # Among true and false, NA is missing and not a class.
 
 
@@ -200,24 +213,29 @@ class _Census(NamedTuple):
     n_rows: int
     n_without: int
     counts: dict[str, pl.DataFrame]  # The target's values, and the labels of each text column.
+    missing: dict[str, Counter[str]]  # By feature, as from `missing_spellings`.
 
 
 def _census(folder: Folder, path: str) -> _Census:
     name = folder.roles["target"]
     texts = [name for name in folder.features if folder.kinds[name] == "category"]
     parts: dict[str, list[pl.DataFrame]] = {column: [] for column in [name, *texts]}
+    missing: dict[str, Counter[str]] = {column: Counter() for column in folder.features}
     n_rows = n_without = 0
-    for table in until_cancelled(folder.tables(path, list(parts))):
+    for table in until_cancelled(folder.tables(path, [name, *folder.features])):
         target = plain_target(table[name])
+        used = has_value(target)
+        for column in folder.features:
+            missing[column] += missing_spellings(table[column].filter(used))
         n_rows, n_without = n_rows + target.count(), n_without + target.null_count()
         parts[name] = [_summed([*parts[name], _counts(target)]).head(MAX_CLASSES + 1)]
         for column in texts:
             parts[column].append(_counts(table[column] if table[column].dtype == pl.String else _NO_TEXT))
-    return _Census(n_rows, n_without, {column: _summed(found) for column, found in parts.items()})
+    return _Census(n_rows, n_without, {column: _summed(found) for column, found in parts.items()}, missing)
 
 
 def _counts(column: pl.Series) -> pl.DataFrame:
-    return column.drop_nulls().alias("label").value_counts().cast({"count": pl.Int64})
+    return column.alias("label").drop_nulls().value_counts().cast({"count": pl.Int64})
 
 
 def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:

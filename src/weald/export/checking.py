@@ -1,5 +1,7 @@
 """Runs an exported graph in onnxruntime, and compares its answers with the model's."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from weald.export.graph import exported_labels
@@ -27,15 +29,22 @@ class Runner:
         self._model, self._threads = model, threads
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
-    def differences(self, features: Features) -> np.ndarray:
-        """Each row's largest relative difference. Infinite for another label, unless the two are tied."""
-        firsts = range(0, shape_of(features)[0], _ROWS_AT_ONCE)
-        batches = (take_rows(features, slice(at, at + _ROWS_AT_ONCE)) for at in firsts)
-        return np.concatenate(list(map(self._compare, batches)))
+    def differences(self, features: Features, texts: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
+        """Each row's largest relative difference. Infinite for another label, unless the two are tied.
 
-    def _compare(self, features: Features) -> np.ndarray:
+        `texts` has, by column name, cells to give the graph as they are written.
+        """
+        schema, found = self._model.schema, []
+        inputs = {} if takes_matrix(schema) else dict(zip(schema.names, input_names(schema), strict=True))
+        for first in range(0, shape_of(features)[0], _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            written = {inputs[name]: cells[rows] for name, cells in (texts or {}).items() if name in inputs}
+            found.append(self._compare(take_rows(features, rows), written))
+        return np.concatenate(found)
+
+    def _compare(self, features: Features, written: dict[str, np.ndarray]) -> np.ndarray:
         model, n_rows = self._model, shape_of(features)[0]
-        prediction, *probabilities = self.session.run(None, feed_of(model.schema, features))
+        prediction, *probabilities = self.session.run(None, feed_of(model.schema, features) | written)
         prediction = prediction.reshape(n_rows, -1)
         task, scores = model.task, model.score(features, self._threads)
         differences = _relative(np.hstack(probabilities or [prediction]), task.estimates_by_output(scores))

@@ -28,7 +28,8 @@ def to_onnx(model: Model) -> "ModelProto":
     """The outputs are the prediction, and then each output's class probabilities."""
     builder = Builder(input_names(model.schema))
     builder.proto.producer_version = version("weald")
-    scores = reduce(builder.add_up, _terms(add_features(builder, model.schema), model))
+    features = add_features(builder, model.schema, model.record.file_format)
+    scores = reduce(builder.add_up, _terms(features, model))
     linked = _link(scores, model.task.link, model.task.width)
     if (lowest := getattr(model.task.link, "lowest", None)) is not None:
         linked = builder.apply("Max", linked, float(lowest))

@@ -1,7 +1,6 @@
 """A model's summary: first as JSON values, and from those as text."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ _TOP_FEATURES, _BRIEF_FEATURES = 10, 5
 _LEAST_TOTAL = 0.9
 _LEAKS_NAMED = 3
 _NAMES_WIDTH = 70
+_MOST_NAMES = 100  # Of one kind. The JSON has them all.
 _BAR_LENGTH = 24
 _AS_RECORDED = (
     *("task_reason", "rows", "rows_without_target", "id", "weight", "group", "time"),
@@ -41,6 +41,7 @@ def summarise(model: Model) -> Summary:
                 "name": column.name,
                 "kind": "empty" if column.empty else column.kind,
                 "levels": len(column.levels),
+                "missing": None if record.missing_cells is None else record.missing_cells.get(column.name, 0),
             }
             for column in map(schema.column, range(schema.n_columns))
         ],
@@ -164,10 +165,15 @@ def _overview(summary: Summary) -> Iterator[str]:
     yield f"Forest:  {forest}" + (f" ({summary['forest_reason']})" if summary["forest_reason"] else "")
 
 
-def _first_names(names: list[str]) -> str:
-    """As many as fit on a line."""
-    ends = accumulate(len(name) + 2 for name in names)
-    return listed(names, max(1, sum(end <= _NAMES_WIDTH for end in ends)))
+def _lines_of_names(names: list[str]) -> list[str]:
+    """Names with commas between them, and none split between lines."""
+    lines = [""]
+    for name in names[:_MOST_NAMES]:
+        if lines[-1] and len(lines[-1] + name) > _NAMES_WIDTH:
+            lines.append("")
+        lines[-1] += f"{name}, "
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return [*map(str.rstrip, lines[:-1]), lines[-1].removesuffix(", ") + more]
 
 
 def _column_lines(summary: Summary) -> list[str]:
@@ -178,4 +184,11 @@ def _column_lines(summary: Summary) -> list[str]:
     by_kind |= {
         role: [summary[role]] for role in ("id", "weight", "group", "time") if summary[role] is not None
     }
-    return aligned([(f"{len(names):,}", kind, _first_names(names)) for kind, names in by_kind.items()], "><<")
+    if missing := [f"{each['name']} ({each['missing']:,})" for each in summary["columns"] if each["missing"]]:
+        by_kind["with missing cells"] = missing
+    rows = [
+        ("", "", line) if at else (f"{len(names):,}", kind, line)
+        for kind, names in by_kind.items()
+        for at, line in enumerate(_lines_of_names(names))
+    ]
+    return aligned(rows, "><<")

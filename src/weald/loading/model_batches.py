@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from weald.evaluation.dataset import Dataset
-from weald.loading.target_cells import numbers_in, plain_target, weights_in
+from weald.loading.target_cells import has_value, numbers_in, plain_target, weights_in
 from weald.model.model import Model
 from weald.tables.features import Features, take_rows
-from weald.tables.files import ReadOptions, read_batches
+from weald.tables.files import FileFormat, ReadOptions, SkippedRows, read_batches
 from weald.tasks.classification import Classification, label_indices
 from weald.wording import counted, far_in_words, listed
 
@@ -36,9 +37,14 @@ class FileSurprises:
     absent_id: str | None = None
     n_far: int = 0
     far: Counter[str] = field(default_factory=Counter)
+    skipped: SkippedRows = field(default_factory=SkippedRows)
+    by_order: bool = False  # Only their order ties the answers to the file's rows.
 
     def add(self, other: "FileSurprises") -> None:
         self.absent_id = self.absent_id or other.absent_id
+        self.by_order |= other.by_order
+        self.skipped.count += other.skipped.count
+        self.skipped.places = self.skipped.places or other.skipped.places
         if other.n_rows:
             still_empty = set(other.empty)
             self.empty = [name for name in self.empty if name in still_empty] if self.n_rows else other.empty
@@ -52,6 +58,12 @@ class FileSurprises:
         if self.absent_id is not None:
             notify(f"There is no id column {self.absent_id!r}. Predictions are in the order of the rows.")
         findings = []
+        if self.skipped.count and self.by_order:
+            more = " and others" if self.skipped.count > len(self.skipped.places) else ""
+            findings.append(
+                f"No prediction for {counted(self.skipped.count, 'row')} without data, so later ones "
+                f"move up: {'; '.join(self.skipped.places)}{more}."
+            )
         if self.unseen:
             places = [f"{name} ({count:,})" for name, count in self.unseen.most_common()]
             cells = counted(self.unseen.total(), "cell")
@@ -87,11 +99,12 @@ def model_batches(
     tables = read_batches(
         path,
         kinds | {keys[name]: kind for name, kind in extra.items()},
-        model.record.file_format,
+        _file_format(model),
         options,
         optional=[keys[name] for name in optional],
         by_position=() if schema.named else schema.names,
         copies={key: name for name, key in keys.items()},
+        skipped=own.skipped,
     )
     for table in tables:
         if not table.height:
@@ -109,6 +122,17 @@ def model_batches(
         own.report(path, strict)
     else:
         surprises.add(own)
+
+
+def _file_format(model: Model) -> FileFormat:
+    """A model that was fitted on a frame of text has the units, marks and orders in its schema."""
+    saved: Any = deepcopy(model.record.file_format)
+    for name, notation in model.schema.notations.items():
+        if notation.unit:
+            saved.units[name] = notation.unit
+        if notation.way:
+            (saved.date_orders if notation.kind == "date" else saved.decimals)[name] = notation.way
+    return saved
 
 
 @dataclass
@@ -138,7 +162,7 @@ class LabelledFile:
         batches = model_batches(self.model, self.path, self.options, self.strict, extra, optional)
         for table, features, first_row in batches:
             cells = {target: plain_target(table[name]) for target, name in self.targets.items()}
-            used = pl.Series(np.all([column.is_not_null().to_numpy() for column in cells.values()], axis=0))
+            used = pl.Series(np.all([has_value(column).to_numpy() for column in cells.values()], axis=0))
             rows = used.arg_true().to_numpy()
             self.n_rows += len(rows)
             self.n_without_target += len(used) - len(rows)
@@ -180,7 +204,7 @@ class LabelledFile:
     ) -> np.ndarray:
         if not isinstance(task := self.model.task, Classification):
             return numbers_in(cells, used, False, first_row).to_numpy()
-        labels, classes = cells.filter(used), task.classes[target]
+        labels, classes = cells.alias("").filter(used), task.classes[target]
         distinct = labels.unique()
         places = label_indices(distinct, classes)
         indices = labels.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()

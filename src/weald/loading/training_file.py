@@ -1,16 +1,25 @@
 """From a file and the options that name its columns to the rows to fit."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from weald.loading.target_cells import TaskKind, as_labels, infer_task, numbers_in, plain_target, weights_in
-from weald.tables.cells import fold
+from weald.loading.target_cells import (
+    TaskKind,
+    as_labels,
+    has_value,
+    infer_task,
+    numbers_in,
+    plain_target,
+    weights_in,
+)
+from weald.tables.cells import MISSING_TEXT, fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
-from weald.tables.files.written_dates import parse_iso_dates
+from weald.tables.files.parsing import parse_plain
 from weald.tables.names import match_names
 
 _FEWEST_ID_GROUPS, _FEWEST_DATED_IDS = 3, 30
@@ -58,16 +67,16 @@ def read_training(
 ) -> tuple[TrainingSource, TrainingColumns]:
     features, roles, categorical, file_format = read_columns(path, choice, options)
     target = roles["target"]
-    used = target.is_not_null()
+    used = has_value(target)
     if not used.any():
         raise ValueError(f"{path} has no row with a value for {target.name!r}.")
-    task, reason = choice.task or infer_task(target.drop_nulls())
+    task, reason = choice.task or infer_task(target.filter(used))
     if task == "regression":
         y = numbers_in(target, used, choice.log_target)
     else:
         y = as_labels(target.filter(used))
     weights = weights_in(roles["weight"], used) if "weight" in roles else None
-    if "time" in roles and (missing := roles["time"].is_null() & used).any():
+    if "time" in roles and (missing := ~has_value(roles["time"]) & used).any():
         raise ValueError(
             f"Column {roles['time'].name!r} holds nothing in row {missing.arg_true()[0] + 1:,} of the data, "
             "but --time needs a value in every row."
@@ -79,20 +88,27 @@ def read_training(
         groups = id_groups(roles["id"].filter(used))
     names = {role: column.name for role, column in roles.items()}
     record = file_record(names, reason, len(y), target.null_count(), file_format)
-    source = TrainingSource(task, y, [name for name in categorical if name in features.columns], record)
-    return source, TrainingColumns(features.filter(used), y, weights, groups, time)
+    features = features.filter(used)
+    missing_cells = count_missing({column.name: missing_spellings(column) for column in features})
+    # What the file's reader left as text is labels, and is not to be judged again on fewer rows.
+    labels = [c.name for c in features if c.dtype == pl.String and missing_cells.get(c.name, 0) < len(c)]
+    labels = list(dict.fromkeys([*(name for name in categorical if name in features), *labels]))
+    source = TrainingSource(task, y, labels, record | {"missing_cells": missing_cells})
+    return source, TrainingColumns(features, y, weights, groups, time)
 
 
 def _id_dates(ids: pl.Series) -> pl.Series | None:
     """An id that is a date is also the rows' time."""
-    dates = ids if ids.dtype.is_temporal() else parse_iso_dates(ids) if ids.dtype == pl.String else None
+    dates = ids if ids.dtype.is_temporal() else None
+    if ids.dtype == pl.String and (dates := parse_plain(ids.alias(""), "date", [ids[0] or ""])) is not None:
+        dates = dates.alias(ids.name)
     is_time = dates is not None and not dates.null_count() and dates.n_unique() >= _FEWEST_ID_GROUPS
     return dates if is_time and len(ids) >= _FEWEST_DATED_IDS else None
 
 
 def id_groups(ids: pl.Series) -> pl.Series | None:
     """If ids repeat, each row's group, as the first row with its id. A row without an id is alone."""
-    ids = ids.cast(pl.String).str.strip_chars().replace("", None).alias("id")
+    ids = ids.alias("").cast(pl.String).str.strip_chars().replace("", None).alias("id")
     row = pl.col("index")
     firsts = pl.when(pl.col("id").is_null()).then(row).otherwise(row.min().over("id"))
     groups = ids.to_frame().with_row_index().select(firsts)
@@ -148,14 +164,24 @@ def _feature_columns(table: pl.DataFrame, roles: dict[str, pl.Series], choice: C
 
 
 def _as_times(column: pl.Series) -> pl.Series:
-    """Parquet often holds dates as text."""
-    if column.dtype.is_numeric() or column.dtype.is_temporal():
-        return column.fill_nan(None) if column.dtype.is_float() else column
-    if (dates := parse_iso_dates(column.cast(pl.String))) is None:
+    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise ValueError(
             f"--time needs dates or numbers, but column {column.name!r} holds {column.first()!r}."
         )
-    return dates
+    return column.alias("").fill_nan(None).alias(column.name) if column.dtype.is_float() else column
+
+
+def missing_spellings(column: pl.Series) -> Counter[str]:
+    """How many cells are empty, under "", and how many hold each word such as NA."""
+    cells = column.alias("").fill_nan(None) if column.dtype.is_float() else column.alias("")
+    words = cells.filter(cells.is_in(list(MISSING_TEXT))).to_list() if cells.dtype == pl.String else []
+    return Counter(words) + Counter({"": cells.null_count()})
+
+
+def count_missing(spellings: Mapping[str, Counter[str]]) -> dict[str, int]:
+    """By column, where there are any. A word is a level if another spelling stands beside it."""
+    counts = {name: found.total() if len(found) == 1 else found[""] for name, found in spellings.items()}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _among(names: Sequence[str], header: list[str]) -> list[str]:

@@ -36,6 +36,7 @@ class FitRecord:
     time: str | None = None
     rows: int | None = None
     rows_without_target: int = 0
+    missing_cells: dict[str, int] | None = None  # By feature column, where there are any.
     file_format: FileFormat = field(default_factory=FileFormat)
     # What it measured.
     search: str | None = None  # What AutoForest tried and chose, in words.

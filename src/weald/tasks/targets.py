@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.tables.frames.arrays import plain_array
 from weald.warning import warn
 
 
@@ -20,7 +21,7 @@ def target_columns(y: Any, n_rows: int) -> tuple[tuple[str, ...], np.ndarray]:
         raise ValueError("A forest requires y to be passed, but the target y is None.")
     if hasattr(y, "toarray"):
         raise ValueError("sparse multilabel-indicator for y is not supported. Pass y.toarray().")
-    values = np.atleast_1d(np.asarray(y))
+    values = np.atleast_1d(plain_array(y) if isinstance(y, np.ma.MaskedArray) else np.asarray(y))
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     if values.ndim > 2 or 0 in values.shape[1:]:
