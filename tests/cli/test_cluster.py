@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import polars as pl
 import pytest
 from clusters import two_workers
@@ -59,6 +60,16 @@ def test_samples_are_announced_and_scored_on_held_out_rows(run, sales, on_cluste
     assert "Each tree draws 150 of the 300 rows. 15 rows are held out." in outcome.err
     assert (outcome.json["rows_per_tree"], error["method"], error["rows"]) == (150, "holdout", 15)
     assert run("evaluate m test.csv --json").json["errors"][0]["model"]["r2"] > 0.8
+
+
+@pytest.mark.parametrize("limit", ["", "--max-rows-per-tree 2000"])
+def test_rows_that_share_an_id_are_held_out_together(run, on_cluster, limit):
+    random, patient = np.random.default_rng(0), np.tile(np.arange(500), 6)
+    height, outcome = random.normal(size=(2, 500))
+    save_parts(pl.DataFrame({"patient": patient, "height": height[patient], "y": outcome[patient]}), "visits")
+    summary = run(f"fit visits --target y --id patient --trees 20 {limit} -o m --json {on_cluster}").json
+    assert summary["together"] == "groups"
+    assert summary["errors"][0]["model"]["rmse"] > 0.8  # Height tells nothing of a new patient.
 
 
 def test_files_settle_what_one_of_them_leaves_open(run, on_cluster):

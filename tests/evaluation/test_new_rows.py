@@ -55,6 +55,14 @@ def test_rows_that_equal_training_rows_by_chance_are_new():
     )
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_stray_among_many_rows_is_counted_without_a_warning():
+    model, (X, y) = weald.AutoForestRegressor(random_state=0).fit(*people(300, 0)), people(1000, 1)
+    X.loc[0, "age"] *= 365
+    assert model.predict(X).shape == y.shape
+    assert model.evaluate(X, y)["far_rows"] == 1
+
+
 def test_values_in_other_units_are_counted(forest):
     X, y = people(100, 1)
     X.loc[:29, "age"] *= 365

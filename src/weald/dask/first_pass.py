@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,7 @@ from weald.tasks.targets import read_weights
 from weald.tasks.task import Task
 from weald.training.recipe import DataReader
 
+ID_SHARES = np.geomspace(1e-7, 0.5, 150)  # The shares of all ids that can be held out.
 _CHANGED = (
     "The rows differ from those read a moment ago. A fit reads them several times, so leave the files alone, "
     "and persist or save a collection that is shuffled or drawn at random."
@@ -32,6 +33,7 @@ class _ChunkSurvey(NamedTuple):
     task: Task
     examples: np.ndarray  # These two are from `Task.examples`.
     totals: np.ndarray
+    id_counts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,8 @@ class TableSurvey:
     def n_rows(self) -> int:
         return int(self.lengths.sum())
 
-    def reread(self, partition: int, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Dataset]]:
-        """Each chunk's number, and its rows under the one schema."""
+    def reread(self, partition: int, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Dataset, Any]]:
+        """Each chunk's number, its rows under the one schema, and its ids."""
         expected = iter(range(*self.first_chunks[partition : partition + 2]))
         for chunk in chunks:
             with naming(chunk.place):
@@ -59,7 +61,7 @@ class TableSurvey:
                 if number is None or _digest(truth) != self.digests[number]:
                     raise ValueError(_CHANGED)
                 features = self.blank.schema.encode(chunk.X)
-                yield number, Dataset(features, self.blank.task.recode(own, truth), weights)
+                yield number, Dataset(features, self.blank.task.recode(own, truth), weights), chunk.ids
         if next(expected, None) is not None:
             raise ValueError(f"Partition {partition}: {_CHANGED}")
 
@@ -70,6 +72,7 @@ class Examples(NamedTuple):
     truth: np.ndarray
     totals: np.ndarray  # The weight of the rows that each example stands for.
     chunks: np.ndarray  # Where each example was found.
+    id_counts: np.ndarray  # (chunks, `ID_SHARES`): how many rows have an id among that share.
 
 
 def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tuple[TableSurvey, Examples]:
@@ -77,7 +80,7 @@ def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tup
     answers = work.gather(surveys, "Reading partitions")
     schema = Schema.union(schema for schema, _ in answers if schema)
     chunks = [chunk for _, own in answers for chunk in own]
-    lengths, digests, cell_bytes, n_cells, tasks, examples, totals = zip(*chunks, strict=True)
+    lengths, digests, cell_bytes, n_cells, tasks, examples, totals, id_counts = zip(*chunks, strict=True)
     task, n_rows = reader.task_type.union(tasks), sum(lengths)
     truth = np.concatenate(list(map(task.recode, tasks, examples)))
     read_weights(np.concatenate(totals), len(truth))  # One chunk may have no weight, but not all.
@@ -86,7 +89,7 @@ def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tup
     row_cells, row_bytes = sum(n_cells) / n_rows, sum(cell_bytes) / n_rows + 8 * (len(task.names) + 1)
     survey = TableSurvey(blank, firsts, np.array(lengths), np.array(digests), row_cells, row_bytes)
     places = np.repeat(np.arange(len(chunks)), list(map(len, totals)))
-    return survey, Examples(truth, np.concatenate(totals), places)
+    return survey, Examples(truth, np.concatenate(totals), places, np.array(id_counts))
 
 
 def _survey(_: int, chunks: Iterator[Chunk], reader: DataReader) -> tuple[Schema | None, list[_ChunkSurvey]]:
@@ -98,8 +101,18 @@ def _survey(_: int, chunks: Iterator[Chunk], reader: DataReader) -> tuple[Schema
             task, truth, weights = _read_targets(chunk, reader.task_type)
             reader.linked(task, truth)
             examples = task.examples(truth, weights)
-            found.append(_ChunkSurvey(len(truth), _digest(truth), *size_of(features), task, *examples))
+            by_id = np.sort([] if chunk.ids is None else id_lots(chunk.ids)).searchsorted(ID_SHARES)
+            found.append(_ChunkSurvey(len(truth), _digest(truth), *size_of(features), task, *examples, by_id))
     return schema, found
+
+
+def id_lots(ids: Any) -> np.ndarray:
+    """A random number from 0 to 1 for each row, the same for one id in every chunk."""
+    from weald.loading.ids import id_texts  # Only files need polars, and a worker's memory is scarce.
+
+    texts = id_texts(ids)
+    lots = np.random.default_rng(len(ids)).random(len(ids))
+    return np.where(texts.is_null().to_numpy(), lots, texts.hash().to_numpy() / 2.0**64)
 
 
 def size_of(features: Features) -> tuple[int, int]:

@@ -75,7 +75,7 @@ class Folder:
     log_target: bool = False
 
     def tables(self, path: str, names: list[str]) -> Iterator[pl.DataFrame]:
-        kinds = {name: self.kinds[name] or "number" for name in names}
+        kinds = {name: self.kinds.get(name, "text") or "number" for name in names}
         for table in read_batches(path, kinds, self.file_format, self.options):
             yield pl.DataFrame(list(map(self.as_at_fit, table.iter_columns())))
 
@@ -86,8 +86,8 @@ class Folder:
         return column.alias("").cast(pl.String).replace(changes).alias(column.name) if changes else column
 
     def chunks(self, path: str) -> Iterator[Chunk]:
-        first_row, weight = 0, self.roles.get("weight")
-        for table in self.tables(path, list(self.kinds)):
+        first_row, weight, id_name = 0, self.roles.get("weight"), self.roles.get("id")
+        for table in self.tables(path, [*self.kinds, *filter(None, [id_name])]):
             target = plain_target(table[self.roles["target"]])
             if (used := has_value(target)).any():
                 with naming(path):
@@ -98,7 +98,8 @@ class Folder:
                 for dtype in self.label_types:
                     y = y.cast(dtype)
                 features = pl.DataFrame([table[name] for name in self.features]).filter(used)
-                yield Chunk(f"{path}, from row {first_row + 1:,}", features, y, weights)
+                ids = None if id_name is None else table[id_name].filter(used)
+                yield Chunk(f"{path}, from row {first_row + 1:,}", features, y, weights, ids)
             first_row += table.height
 
 

@@ -23,6 +23,7 @@ class Chunk(NamedTuple):
     X: Any
     y: Any
     weights: Any = None
+    ids: Any = None  # Of files with an `--id`, as a polars Series.
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from operator import getitem
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
 from distributed import Future
 
 from weald.dask.capacity import Capacity
-from weald.dask.first_pass import Examples, TableSurvey
+from weald.dask.first_pass import ID_SHARES, Examples, TableSurvey, id_lots
 from weald.dask.partitions import Chunk, Partitions
 from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal
-from weald.evaluation.dataset import Dataset, concatenate
+from weald.evaluation.dataset import Dataset, concatenate, renumbered
 from weald.evaluation.scoring import HeldOut
 from weald.evaluation.structure import find_structure
 from weald.forest.settings import Sampling, Settings, tree_seeds
@@ -39,6 +39,12 @@ class Piece(NamedTuple):
     owners: np.ndarray  # Each row's tree, as a position among them.
 
 
+class HeldRows(NamedTuple):
+    rows: Dataset
+    places: np.ndarray  # In the whole table.
+    keys: np.ndarray  # Rows that share an id share one.
+
+
 @dataclass(frozen=True, eq=False)
 class RowDraw:
     """Every chunk gives every tree its share, so it makes no difference how the data is sorted."""
@@ -47,18 +53,26 @@ class RowDraw:
     seed: int
     rows_per_tree: int
     held_out: np.ndarray  # How many of each chunk's rows no tree may have.
+    id_share: float  # Of the ids, whose rows those are. 0 if they are drawn one by one.
     bounds: np.ndarray  # The rows, or else the weight, in the chunks before each one. Then the total.
     by_weight: bool  # With replacement, as scikit-learn's bootstrap with weights. Otherwise without.
     factors: np.ndarray | None  # What the weight of a row with each of `distinct` is multiplied by.
     distinct: np.ndarray  # Rows of truth, sorted.
 
-    def held_rows(self, chunk: int) -> np.ndarray:
-        random = np.random.default_rng([self.seed, chunk])
-        return np.sort(random.choice(self.survey.lengths[chunk], self.held_out[chunk], replace=False))
+    def held_rows(self, chunk: int, rows: Dataset, ids: Any) -> tuple[HeldRows, np.ndarray]:
+        """Those rows, and the positions of the others."""
+        first = self.survey.lengths[:chunk].sum()
+        if self.id_share:
+            lots = id_lots(ids)
+            held = np.flatnonzero(lots < self.id_share)
+        else:
+            random = np.random.default_rng([self.seed, chunk])
+            held = np.sort(random.choice(rows.n_rows, self.held_out[chunk], replace=False))
+        keys = lots[held] if self.id_share else first + held
+        return HeldRows(rows.take(held), first + held, keys), np.delete(np.arange(rows.n_rows), held)
 
-    def for_trees(self, chunk: int, rows: Dataset, seeds: np.ndarray) -> Piece:
+    def for_trees(self, chunk: int, rows: Dataset, free: np.ndarray, seeds: np.ndarray) -> Piece:
         rows = rows._replace(weights=self._weights(rows))
-        free = np.delete(np.arange(rows.n_rows), self.held_rows(chunk))
         cumulative = rows.weights[free].cumsum() if self.by_weight and rows.weights is not None else None
         picks, repeats = [], []
         for seed in seeds.tolist():
@@ -93,16 +107,17 @@ def shares(count: int, bounds: np.ndarray, total: float, seed: int) -> np.ndarra
 
 def draw_pieces(
     partition: int, chunks: Iterator[Chunk], draw: RowDraw, batches: list[np.ndarray], with_held_out: bool
-) -> list[Piece | Dataset | None]:
-    """A piece for each batch of seeds, then the held-out rows. None where the partition is empty."""
+) -> list[Piece | list[HeldRows] | None]:
+    """A piece for each batch of seeds, or None if the partition is empty. Then the held-out rows."""
     pieces: list[list[Piece]] = [[] for _ in batches]
     held = []
-    for number, rows in draw.survey.reread(partition, chunks):
+    for number, rows, ids in draw.survey.reread(partition, chunks):
+        own_held, free = draw.held_rows(number, rows, ids)
         for own, seeds in zip(pieces, batches, strict=True):
-            own.append(draw.for_trees(number, rows, seeds))
+            own.append(draw.for_trees(number, rows, free, seeds))
         if with_held_out:
-            held.append(rows.take(draw.held_rows(number)))
-    return [*map(_joined, pieces), concatenate(held) if held else None]
+            held.append(own_held)
+    return [*map(_joined, pieces), held]
 
 
 def _joined(pieces: list[Piece]) -> Piece | None:
@@ -127,7 +142,10 @@ def plan_draw(
     n_rows, lengths = survey.n_rows, survey.lengths
     affordable = math.ceil(_MOST_HELD_OUT_BYTES / survey.row_bytes)
     wanted = min(math.ceil(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT_ROWS, affordable)
-    held_out = shares(wanted, np.cumsum([0, *lengths]), n_rows, 0)
+    held_out, id_share = shares(wanted, np.cumsum([0, *lengths]), n_rows, 0), 0.0
+    by_share = examples.id_counts.sum(axis=0)
+    if wanted / 3 <= by_share[best := np.abs(by_share - wanted).argmin()] <= 3 * wanted:
+        held_out, id_share = examples.id_counts[:, best], ID_SHARES[best]
     totals, factors, distinct = examples.totals, None, examples.truth
     if recipe.class_weight is not None and not recipe.settings_for(survey.blank, n_rows).balance_bags:
         distinct, which = distinct_rows(examples.truth)
@@ -137,9 +155,9 @@ def plan_draw(
     by_weight = recipe.draws_by_weight and (weighted or factors is not None)
     draws, distinct_draws = bag_of(recipe, n_rows)
     masses = np.bincount(examples.chunks, totals) if by_weight else lengths - held_out
-    count = min(limit, draws if by_weight else distinct_draws, n_rows - wanted)
+    count = min(limit, draws if by_weight else distinct_draws, n_rows - int(held_out.sum()))
     bounds = np.cumsum([0, *masses])
-    return RowDraw(survey, recipe.seed, count, held_out, bounds, by_weight, factors, distinct)
+    return RowDraw(survey, recipe.seed, count, held_out, id_share, bounds, by_weight, factors, distinct)
 
 
 def fit_samples(
@@ -163,19 +181,19 @@ def fit_samples(
             held_parts = pieces[-1] if not trees else []
             del pieces  # Workers can then free each batch once its trees are grown.
             if not trees:
-                held = concatenate([rows for rows in collect(held_parts, None) if rows])
+                rows, places, keys = zip(*chain(*collect(held_parts, None)), strict=True)
             trees += collect(growing, advance)
 
+    held, groups = concatenate(rows), renumbered(np.concatenate(keys))
+    held = held._replace(groups=groups if groups.max() + 1 < held.n_rows else None)
     note = {"rows": survey.n_rows, "rows_per_tree": draw.rows_per_tree}
     note |= {"passes": len(passes), "held_out_rows": held.n_rows}
     term = BaggedTerm(forest_of(survey.blank, settings, trees))
     model = replace(survey.blank, terms=(term,), notes={"dask": note})
     scored = HeldOut("holdout", np.arange(held.n_rows), model.score(held.features, recipe.n_jobs))
-    starts = np.cumsum([0, *survey.lengths])
-    places = [starts[chunk] + draw.held_rows(chunk) for chunk in np.flatnonzero(draw.held_out).tolist()]
     fit = recipe.calibrated(model, held, scored)
     model = review(fit.model, held, find_structure(model, held, False), scored, recipe).with_record(
-        rows=survey.n_rows
+        rows=survey.n_rows, n_groups=0
     )
     return Fit(model, scored._replace(rows=np.concatenate(places)), fit.truth)
 

@@ -14,6 +14,7 @@ from weald.dask.first_pass import TableSurvey
 from weald.dask.partitions import Chunk, Partitions
 from weald.dask.scheduling import ClusterWork, collect, new_name, stop_signal, worker_threads
 from weald.evaluation.dataset import Dataset, concatenate
+from weald.evaluation.holdout import with_structure
 from weald.evaluation.structure import RowStructure, find_structure
 from weald.forest.ranks import RankedTable
 from weald.forest.tree import Tree
@@ -95,14 +96,20 @@ def _submit_batches(
     return futures, sizes
 
 
-def _encode(partition: int, chunks: Iterator[Chunk], survey: TableSurvey) -> list[Dataset]:
-    return [rows for _, rows in survey.reread(partition, chunks)]
+def _encode(partition: int, chunks: Iterator[Chunk], survey: TableSurvey) -> list[tuple[Dataset, Any]]:
+    return [(rows, ids) for _, rows, ids in survey.reread(partition, chunks)]
 
 
 def _prepare(
-    recipe: BaggingRecipe, survey: TableSurvey, parts: list[list[Dataset]]
+    recipe: BaggingRecipe, survey: TableSurvey, parts: list[list[tuple[Dataset, Any]]]
 ) -> tuple[SharedJob, list[Warning]]:
-    data = concatenate([rows for part in parts for rows in part])
+    chunks, chunk_ids = zip(*(chunk for part in parts for chunk in part), strict=True)
+    data = concatenate(chunks)
+    if chunk_ids[0] is not None:
+        from weald.loading.ids import id_dates, id_groups, joined_ids  # Only files need polars.
+
+        ids = joined_ids(chunk_ids)
+        data = with_structure(data, id_groups(ids), id_dates(ids))
     structure = find_structure(survey.blank, data, recipe.finds_structure)
     data = data._replace(groups=structure.groups)
     return _with_warnings(lambda: SharedJob(recipe.prepare(survey.blank, data), structure))

@@ -6,11 +6,13 @@ import numpy as np
 
 from weald.estimators.base import Classifier, Estimator, Regressor
 from weald.estimators.parameters import DICT, NONE, RULES, number, one_of, with_parameters
-from weald.tables.features import Features
+from weald.tables.features import Features, shape_of
 from weald.training.auto.auto_recipe import AutoRecipe
 from weald.training.recipe import DataReader, Fit
 from weald.warning import warn
 from weald.wording import far_in_words
+
+_STRAY_SHARE = 0.002  # Of the rows. A long tail alone puts so many far outside the training range.
 
 
 @with_parameters
@@ -35,7 +37,7 @@ class AutoForest(Estimator):
     def _features(self, X: Any) -> Features:
         features = super()._features(X)
         n_rows, by_column = self._model.far_values(features)
-        if n_rows:
+        if n_rows > _STRAY_SHARE * shape_of(features)[0]:
             warn(far_in_words(n_rows, by_column))
         return features
 

@@ -23,6 +23,12 @@ def _as_table(values: Any, name: str, n_rows: int) -> Any:
     return values.to_frame(name) if hasattr(values, "to_frame") else np.asarray(values)[:, None]
 
 
+def with_structure(data: Dataset, groups: Any, time: Any) -> Dataset:
+    """With the user's groups and times, where there are any."""
+    groups = None if groups is None else read_groups(groups, data.n_rows)
+    return data._replace(groups=groups, times=None if time is None else read_times(time, data.n_rows))
+
+
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:
     """Each row's group, numbered from 0. The rows without one form a group together."""
     features = Schema.learn(_as_table(groups, "groups", n_rows), [0])[1]

@@ -108,7 +108,8 @@ def _structure_lines(model: Model) -> Iterator[str]:
     record, held = model.record, "Each group was held out together, so the error is that of new ones."
     if record.together == "groups":
         source = f", by {name}" if (name := record.group or record.id) else ""
-        yield f"The rows come in {record.n_groups:,} groups{source}. {held}"
+        groups = f"{record.n_groups:,} groups" if record.n_groups else "groups"  # A sample cannot count them.
+        yield f"The rows come in {groups}{source}. {held}"
     elif record.together:
         yield f"Many rows are {record.together} of others, in {record.n_groups:,} groups. {held}"
     if record.has_loose_copies:

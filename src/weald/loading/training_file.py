@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from weald.loading.ids import id_dates, id_groups
 from weald.loading.target_cells import (
     TaskKind,
     as_labels,
@@ -19,10 +20,7 @@ from weald.loading.target_cells import (
 )
 from weald.tables.cells import MISSING_TEXT, fold
 from weald.tables.files import FileFormat, ReadOptions, read_for_fit
-from weald.tables.files.parsing import parse_plain
 from weald.tables.names import match_names
-
-_FEWEST_ID_GROUPS, _FEWEST_DATED_IDS = 3, 30
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def read_training(
             "but --time needs a value in every row."
         )
     groups, time = (roles[role].filter(used) if role in roles else None for role in ("group", "time"))
-    if time is None and "id" in roles and (dates := _id_dates(roles["id"].filter(used))) is not None:
+    if time is None and "id" in roles and (dates := id_dates(roles["id"].filter(used))) is not None:
         time, roles = dates, roles | {"time": roles["id"]}
     if groups is None and "id" in roles:
         groups = id_groups(roles["id"].filter(used))
@@ -95,24 +93,6 @@ def read_training(
     labels = list(dict.fromkeys([*(name for name in categorical if name in features), *labels]))
     source = TrainingSource(task, y, labels, record | {"missing_cells": missing_cells})
     return source, TrainingColumns(features, y, weights, groups, time)
-
-
-def _id_dates(ids: pl.Series) -> pl.Series | None:
-    """An id that is a date is also the rows' time."""
-    dates = ids if ids.dtype.is_temporal() else None
-    if ids.dtype == pl.String and (dates := parse_plain(ids.alias(""), "date", [ids[0] or ""])) is not None:
-        dates = dates.alias(ids.name)
-    is_time = dates is not None and not dates.null_count() and dates.n_unique() >= _FEWEST_ID_GROUPS
-    return dates if is_time and len(ids) >= _FEWEST_DATED_IDS else None
-
-
-def id_groups(ids: pl.Series) -> pl.Series | None:
-    """If ids repeat, each row's group, as the first row with its id. A row without an id is alone."""
-    ids = ids.alias("").cast(pl.String).str.strip_chars().replace("", None).alias("id")
-    row = pl.col("index")
-    firsts = pl.when(pl.col("id").is_null()).then(row).otherwise(row.min().over("id"))
-    groups = ids.to_frame().with_row_index().select(firsts)
-    return groups.to_series() if _FEWEST_ID_GROUPS <= groups.n_unique() < len(ids) else None
 
 
 def read_columns(

@@ -9,7 +9,7 @@ import numpy as np
 from weald.evaluation.conformal import calibrate
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.forecasts import Origin
-from weald.evaluation.holdout import read_groups, read_times
+from weald.evaluation.holdout import with_structure
 from weald.evaluation.scoring import HeldOut
 from weald.evaluation.structure import RowStructure
 from weald.model.model import Model
@@ -37,9 +37,7 @@ class DataReader:
         n_rows = shape_of(features)[0]
         task, truth = self.task_type.learn(y, n_rows)
         blank, weights = self.blank_model(schema, task, truth), read_weights(sample_weight, n_rows)
-        groups = None if groups is None else read_groups(groups, n_rows)
-        times = None if time is None else read_times(time, n_rows)
-        return blank, Dataset(features, truth, weights, groups, times)
+        return blank, with_structure(Dataset(features, truth, weights), groups, time)
 
     def encode(self, X: Any) -> tuple[Schema, Features]:
         return (self.schema, self.schema.encode(X)) if self.schema else Schema.learn(X, self.categorical)
