@@ -85,6 +85,7 @@ def test_a_name_is_never_a_pattern(run, name, cells):
     run("fit t --trees 5 --id ^i.$ -o m --target", name)
     assert run("predict m t").out.splitlines()[:3] == [f"^i.$,{name}", f"100,{cells[0]}", f"101,{cells[1]}"]
     assert run("evaluate m t --json").json["rows"] == 200
+    assert "contributions" in run("explain m t --row 103").out
     run("explain m t -o out.csv")
     assert len(Path("out.csv").read_text().splitlines()) == 201
 

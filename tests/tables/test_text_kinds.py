@@ -194,6 +194,7 @@ CODES = {
     "numbered names": [f"Store {n}" for n in range(50)],
     "prefixed ids": [f"CUS{n}" for n in range(50)],
     "addresses": [f"{n} Main St" for n in range(50)],
+    "names that start with a digit": ["1Fam"] * 90 + ["2Fam"] * 5 + ["Duplex"] * 5,
     "ordinals": ["1st", "2nd", "3rd", "4th"] * 9,
     "ranges": ["18-24", "25-34", "35-44", "10-12"] * 9,
     "a scale": ["0", "1", "2", "3+"] * 9,

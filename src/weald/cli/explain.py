@@ -75,7 +75,7 @@ def _find_row(batches: Iterator[Batch], id_name: str | None, wanted: str) -> Bat
     found, n_rows, has_ids = [], 0, False
     for table, features, first_row in batches:
         n_rows, has_ids = first_row + shape_of(features)[0], id_name in table.columns
-        ids = table[id_name] if id_name and has_ids else pl.Series(np.arange(first_row, n_rows) + 1)
+        ids = table[id_name].alias("") if id_name and has_ids else pl.Series(np.arange(first_row, n_rows) + 1)
         rows = (ids.cast(pl.String).str.strip_chars() == wanted.strip()).arg_true().to_numpy()
         for row in rows[:2].tolist():
             found.append(Batch(table.slice(row, 1), take_rows(features, np.array([row])), first_row + row))

@@ -35,6 +35,7 @@ _LOSES_DIGITS = re.compile(r"0\d+|\d{20,}")
 _CODE = re.compile(
     r"(?=.*\d)(?![\d.]+[KM]$)(?:[A-Z][^a-z]*|[a-zA-Z]+\d\w*|\d+[A-Z][^a-z]*|\d+[a-e]|\d{4,5}-\d{3,4})"
 )
+_NAME = re.compile(r"[\d.]+(?!Kgs|Lbs|Sq|Yrs|Year|Month|Day|Hour|Min|Lakh)[A-Z][a-z]{2,}")  # 1Fam, 2Story
 _OTHER_DATE = re.compile(r"\d\d?\.?[ -][^\W\d]{3,}\.?[ -](?:19|20)\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}")
 
 
@@ -52,7 +53,7 @@ def sample_of(
 
 def notation_of(text: str) -> Notation | None:
     """What one cell looks like, or None for a word."""
-    if len(text) > LONGEST_VALUE or not _HAS_DIGIT.search(text):
+    if len(text) > LONGEST_VALUE or not _HAS_DIGIT.search(text) or _NAME.fullmatch(text):
         return None
     _, digits, unit = split_quantity(text)
     if unit or not digits:

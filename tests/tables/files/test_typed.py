@@ -147,3 +147,8 @@ def test_json_lines_may_lack_a_key_for_many_rows(saved, small_blocks):
     assert [
         row for batch in read_batches(path, {"a": "number", "b": "category"}) for row in batch.rows()
     ] == expected
+
+
+def test_json_lines_may_hold_nan_and_markers_as_python_writes_them(saved):
+    path = saved('{"a": NaN, "b": 1.5}\n{"a": 2, "b": "n.a."}\n{"a": 0.5, "b": 3}\n')
+    assert read_table(path).fill_nan(None).rows() == [(None, 1.5), (2, None), (0.5, 3)]

@@ -25,7 +25,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
 }
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:(?:```|#|//).*\n)*\s*(\[\s*)?\{\s*"')
 _ACCENTED = re.compile(rb'(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^,;\t\r\n"]*')
 _CLEAR_CONFIDENCE = 0.1  # Below it, chardet takes a few Western accents for another code page.
 

@@ -2,17 +2,21 @@
 
 import datetime as dt
 import io
+import json
 import re
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
+from itertools import count
 from typing import Any
 
 import polars as pl
 
 from weald.extras import from_extra
+from weald.tables.cells import show
 from weald.tables.files.layout import SEARCH_ROWS, count_notes, find_header, report_note
 from weald.tables.files.source import Source
 from weald.tables.text_kinds import SAMPLE_ROWS
@@ -38,12 +42,25 @@ def columnar_parts(source: Source, size: int) -> Iterator[pl.LazyFrame]:
                 batches, n_bytes = [], 0
         yield pl.DataFrame(Table.from_batches(batches, schema=schema)).lazy()
     elif source.container == "json lines":
-        for chunk in filter(bytes.strip, source.utf8_chunks(size, "utf-8", None)):
-            yield pl.read_ndjson(chunk, infer_schema_length=None).lazy()
+        numbers = count(1)
+        for chunk in source.utf8_chunks(size, "utf-8", None):
+            lines = zip(chunk.splitlines(), numbers, strict=False)
+            if records := [_record(line, f"{source.name}, line {n}") for line, n in lines if line.strip()]:
+                yield pl.from_dicts(records, infer_schema_length=None, strict=False).lazy()
     elif source.container == "json":
-        yield pl.read_json(source.stream.read(), infer_schema_length=None).lazy()
+        yield pl.from_dicts(json.load(source.stream), infer_schema_length=None, strict=False).lazy()
     else:
         yield (pl.scan_parquet if source.container == "parquet" else pl.scan_ipc)(source.seekable())
+
+
+def _record(line: bytes, place: str) -> dict[str, Any]:
+    """Python writes NaN in JSON, which the parser of polars refuses."""
+    with suppress(ValueError):
+        if isinstance(record := json.loads(line), dict):
+            return record
+    raise ValueError(
+        f"{place} is no JSON object in UTF-8. It may be cut short: {show(line.decode(errors='replace'))}"
+    )
 
 
 class Sheet:
