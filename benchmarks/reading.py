@@ -52,7 +52,7 @@ def main():
         path = Path(folder, "table.csv")
         for name, make in TABLES.items():
             make().write_csv(path)
-            pairs = [[seconds(pl.read_csv, path), seconds(read_table, path)] for _ in range(3)]
+            pairs = [[seconds(pl.read_csv, path), seconds(read_table, path)] for _ in range(11)]
             plain, ours = np.min(pairs, axis=0)
             print(f"| {name} | {plain:.2f} s | {ours:.2f} s | {ours / plain:.1f} |")
 

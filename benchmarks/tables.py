@@ -41,6 +41,8 @@ def load_table(folder: Path | str, name: str) -> Table:
     entry = read_index(folder)[name]
     frame = pd.read_parquet(Path(folder, f"{name}.parquet"))
     target = frame.pop(entry["target"])
+    # Text in these tables is labels, even where it is numerals.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("str").columns, "category"))
     return Table(frame, target, entry["task"] == "classification")
 
 

@@ -190,6 +190,7 @@ CODES = {
     "zip+4": [str(n) for n in range(90_000, 90_090)] + ["90210-1234", "90211-0001"],
     "tickets": [str(n) for n in range(17_000, 17_070)] + ["A/5 21171", "PC 17599", "STON/O2. 31", "LINE"] * 5,
     "stock codes": [str(n) for n in range(85_000, 85_080)] + ["85123A", "84406B", "POST"] * 4,
+    "diagnoses": [f"{n}.{n % 7}" for n in range(200, 900)] + ["V57", "V58", "E909", "V45"],
     "seats": [f"{n}{letter}" for n in range(1, 20) for letter in "ABCD"],
     "numbered names": [f"Store {n}" for n in range(50)],
     "prefixed ids": [f"CUS{n}" for n in range(50)],

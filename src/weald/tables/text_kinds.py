@@ -27,7 +27,7 @@ from weald.tables.notation import (
 SAMPLE_ROWS = 1000
 UNREAD = object()
 
-_STRAY_SHARE = 0.01  # Fewer odd cells than this are slips, and never make a column labels.
+_STRAY_SHARE = 0.01  # Fewer odd cells than this are slips.
 _STEPS_OF_A_SCALE = 25
 _STEP_SHARE = 0.15  # So common a word is a step too, as in 2, 4 and "more".
 _HAS_DIGIT = re.compile(r"\d|(?i:^[-+]?inf)")
@@ -111,21 +111,16 @@ def _are_codes(name: str, counts: Counter[str], notation: Notation) -> bool:
         return True
     if any(len(text) >= 20 for text in counts) and all(map(str.isdecimal, counts)):
         return True
-    n_odd = sum(counts[text] for text in odd)
-    if n_odd < max(2, _STRAY_SHARE * counts.total()):
-        return False
-    is_scale = len(counts) <= min(_STEPS_OF_A_SCALE, counts.total() // 4) and (
-        n_odd >= _STEP_SHARE * counts.total()
-        or all(len(text) == 1 or _HAS_DIGIT.search(text) for text in odd)
+    n_odd, codes = sum(counts[text] for text in odd), [text for text in odd if _CODE.fullmatch(text[:40])]
+    are_many = n_odd >= max(2, _STRAY_SHARE * counts.total())
+    are_codes = 2 * sum(counts[text] for text in codes) > n_odd and (
+        (are_many and are_whole) or len(codes) > 3
     )
-    if is_scale or (
-        are_whole and 2 * sum(counts[text] for text in odd if _CODE.fullmatch(text[:40])) > n_odd
-    ):
-        logging.getLogger("weald").warning(
-            f"Column {name!r} is read as labels, since it holds {show(odd[0])}."
-        )
-        return True
-    return False
+    is_scale = are_many and len(counts) <= min(_STEPS_OF_A_SCALE, counts.total() // 4)
+    is_scale &= n_odd >= _STEP_SHARE * counts.total() or all(len(t) == 1 or _HAS_DIGIT.search(t) for t in odd)
+    if are_codes or is_scale:
+        logging.getLogger("weald").warning(f"Column {name!r} holds {show(odd[0])}, so it is read as labels.")
+    return are_codes or is_scale
 
 
 def read_all(notation: Notation, texts: Iterable[str]) -> list[Any]:
