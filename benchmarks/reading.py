@@ -54,7 +54,7 @@ def main():
             make().write_csv(path)
             pairs = [[seconds(pl.read_csv, path), seconds(read_table, path)] for _ in range(11)]
             plain, ours = np.min(pairs, axis=0)
-            print(f"| {name} | {plain:.2f} s | {ours:.2f} s | {ours / plain:.1f} |")
+            print(f"| {name} | {plain:.2f} s | {ours:.2f} s | {ours / plain:.2f} |")
 
 
 if __name__ == "__main__":

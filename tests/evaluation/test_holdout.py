@@ -24,7 +24,7 @@ def test_the_latest_fifth_keeps_equal_times_together():
     [
         ("sold", "value for each row"),
         ([1, 2], "each of 3 rows"),
-        (["spring", "summer", "autumn"], "'spring'.*ISO 8601"),
+        (["spring", "summer", "autumn"], "'spring'.*2024-01-31"),
         ([1.0, np.nan, 3.0], "Row 1"),
         ([4, 4, 4], "same time"),
     ],

@@ -36,6 +36,7 @@ _CODE = re.compile(
     r"(?=.*\d)(?![\d.]+[KM]$)(?:[A-Z][^a-z]*|[a-zA-Z]+\d\w*|\d+[A-Z][^a-z]*|\d+[a-e]|\d{4,5}-\d{3,4})"
 )
 _NAME = re.compile(r"[\d.]+(?!Kgs|Lbs|Sq|Yrs|Year|Month|Day|Hour|Min|Lakh)[A-Z][a-z]{2,}")  # 1Fam, 2Story
+_ISO_DAY = re.compile(r"\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d")
 _OTHER_DATE = re.compile(r"\d\d?\.?[ -][^\W\d]{3,}\.?[ -](?:19|20)\d\d(?: [\d:]+)?|\d\d?-[A-Z][a-z]{2}")
 
 
@@ -55,6 +56,8 @@ def notation_of(text: str) -> Notation | None:
     """What one cell looks like, or None for a word."""
     if len(text) > LONGEST_VALUE or not _HAS_DIGIT.search(text) or _NAME.fullmatch(text):
         return None
+    if _ISO_DAY.fullmatch(text):  # The commonest date needs no trial.
+        return Notation("date")
     _, digits, unit = split_quantity(text)
     if unit or not digits:
         # A date with a time that cannot be read is still no label.

@@ -58,7 +58,8 @@ class Converter:
         raw = {
             name: frame[name].alias("") for name in kinds if dtypes[name] == pl.String or self.format.missing
         }
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        # With spare threads, a slow column that comes last is not left to run alone.
+        with ThreadPoolExecutor(pl.thread_pool_size() + 3) as pool:
             columns = dict(
                 zip(raw, pool.map(lambda n: self._examine(n, raw[n], kinds[n], place), raw), strict=True)
             )
