@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import weald
+from weald.tables.features import column_of
+from weald.tables.schema import Schema
 
 X = np.arange(40.0)[:, None]
 
@@ -40,3 +42,14 @@ def test_sparse_dummies_are_fitted_and_predicted(name):
     tags = np.arange(200) % 8
     frame = pd.get_dummies(pd.DataFrame({"tag": tags.astype(str)}), sparse=True)
     assert getattr(weald, name)(random_state=0).fit(frame, tags).score(frame, tags) > 0.99
+
+
+@pytest.mark.parametrize("n_rows", [1, 20, 100, 5000])
+@pytest.mark.parametrize("extra", [{}, {"town": "Ayr"}, {"rooms": 3}])
+def test_a_wide_frame_of_mixed_types_gives_each_column_its_own_values(n_rows, extra):
+    numbers = np.random.default_rng(0).integers(0, 100, (5000, 60))
+    X = pd.DataFrame(numbers).add_prefix("c").astype({f"c{index}": float for index in range(0, 60, 2)})
+    X = X.copy().assign(**extra).astype({"rooms": "Int64"} if "rooms" in extra else {})
+    features = Schema.learn(X)[0].encode(X[:n_rows])
+    found = np.column_stack([column_of(features, index) for index in range(60)])
+    assert np.array_equal(found, numbers[:n_rows])

@@ -12,7 +12,7 @@ FRAME = pd.DataFrame({"Lot Area": np.arange(12.0), "rooms": np.arange(12) + 20, 
 SCHEMA, _ = Schema.learn(FRAME)
 
 
-@pytest.mark.parametrize("n_rows", [1, 12])
+@pytest.mark.parametrize("n_rows", [1, 30])
 def test_columns_match_by_name_when_reordered_respelled_or_among_others(n_rows):
     X = FRAME.iloc[:n_rows, ::-1].rename(columns={"Lot Area": " lot  area"}).assign(AGE=-1, note="text")
     features = SCHEMA.encode(X)
@@ -56,7 +56,7 @@ def test_a_bad_choice_of_categorical_columns_is_refused(chosen):
         Schema.learn(FRAME, chosen)
 
 
-@pytest.mark.parametrize("n_rows", [1, 12])
+@pytest.mark.parametrize("n_rows", [1, 30])
 @pytest.mark.parametrize("labels", [[0, 1, 2], [2019, 7, 3], [0.5, 1.5, 2.5], [("a", 1), ("a", 2), ("b", 1)]])
 def test_columns_labelled_with_numbers_or_tuples_match_by_label(labels, n_rows):
     frame = FRAME.set_axis(pd.Index(labels), axis=1)

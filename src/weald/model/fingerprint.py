@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,16 +42,27 @@ class Fingerprint:
 
     def far_cells(self, features: Features) -> Iterator[tuple[int, np.ndarray]]:
         """Each feature that strays from its training range by more than that range's width, and the rows."""
-        if not self.ranges.size or not (given := feature_ranges(features)).size:
+        if not self.ranges.size:
             return
+        lows, highs = self._far_limits
+        if type(features) is np.ndarray and features.size <= _BLOCK_CELLS:
+            is_far = (features < lows) | (features > highs)
+            suspects = np.flatnonzero(is_far.any(axis=0)).tolist() if np.count_nonzero(is_far) else []
+        elif (given := feature_ranges(features)).size:
+            suspects = np.flatnonzero((given[0] < lows) | (given[1] > highs)).tolist()
+        else:
+            return
+        for feature in suspects:
+            cells = column_of(features, feature)
+            yield feature, np.flatnonzero((cells < lows[feature]) | (cells > highs[feature]))
+
+    @cached_property
+    def _far_limits(self) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
             lows, highs = self.ranges
             widths = np.where(highs > lows, highs - lows, np.inf)  # No tree reads a constant.
             widths *= 1 + _FEW_ROWS / self.n_rows
-            lows, highs = lows - widths, highs + widths
-        for feature in np.flatnonzero((given[0] < lows) | (given[1] > highs)).tolist():
-            cells = column_of(features, feature)
-            yield feature, np.flatnonzero((cells < lows[feature]) | (cells > highs[feature]))
+            return lows - widths, highs + widths
 
     def matches(self, features: Features) -> bool:
         """Whether these are the training rows, in their order.

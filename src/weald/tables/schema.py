@@ -21,8 +21,6 @@ from weald.validation import Entry
 
 __all__ = ["Column", "Schema", "Surprises"]
 
-# Up to this many rows are encoded cell by cell.
-FEW_ROWS = 8
 _ROW_ERRORS = (*UNREADABLE, struct.error)
 
 
@@ -117,9 +115,14 @@ class Schema:
         positions = self._positions_in(table)
         if plain and positions is None and (numbers := table.numbers_to_encode()) is not None:
             return numbers
-        if plain and positions and table.shape[0] > FEW_ROWS and (numbers := table.sparse()) is not None:
+        if (
+            plain
+            and positions
+            and table.shape[0] > table.few_rows
+            and (numbers := table.sparse()) is not None
+        ):
             return numbers[:, positions]
-        if table.shape[0] <= FEW_ROWS:
+        if table.shape[0] <= table.few_rows:
             rows = table.rows()
             if positions is not None:
                 rows = [[row[position] for position in positions] for row in rows]

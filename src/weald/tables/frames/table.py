@@ -16,6 +16,7 @@ class Table(Protocol):
     names: list[str] | None = None
     labels: list[str] | None = None  # What columns without names go by, such as numbers or tuples.
     shape: tuple[int, int]
+    few_rows: int = 8  # Up to so many are cheaper to encode by row than by column.
 
     def numbers(self) -> "Features | None":
         """The whole table at little cost, if it is plain numbers. None sends the caller to the columns."""
