@@ -18,7 +18,7 @@ SPELLINGS = {
         "YrSold": days.year,
         "MoSold": days.month,
         "DaySold": days.day,
-        "day_of_week": days.weekday + 1,
+        "day_of_week": days.day_of_week + 1,
     },
     "month names": lambda days: {"Year": days.year, "Month": days.month_name().str[:3], "Day": days.day},
     "digits": lambda days: {"order_date": days.strftime("%Y%m%d").astype(int)},
@@ -91,7 +91,7 @@ def test_later_rows_are_covered_over_many_walks():
 def sales(slope, spelling="a date"):
     random = np.random.default_rng(0)
     X = pd.DataFrame(
-        SPELLINGS[spelling](DAYS) | {"weekend": DAYS.weekday > 4, "promotion": random.random(1000) < 0.2}
+        SPELLINGS[spelling](DAYS) | {"weekend": DAYS.day_of_week > 4, "promotion": random.random(1000) < 0.2}
     )
     return X, 100 + slope * np.arange(1000) + 15 * X.weekend + 20 * X.promotion + random.normal(0, 5, 1000)
 

@@ -84,3 +84,12 @@ def test_a_sparse_matrix_can_be_rebuilt_from_its_ranks():
         rebuilt = np.full(500, values[column["zero_rank"]])
         rebuilt[rows] = values[ranks]
         np.testing.assert_array_equal(rebuilt, given)
+
+
+@pytest.mark.parametrize("n_rows", [30, 700, 3000])
+def test_the_ranges_are_those_of_the_values(n_rows):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=(n_rows, 2)), random.integers(3, 9, (n_rows, 3))])
+    X[::3, [1, 3]] = X[:, 4] = np.nan
+    ranges = rank_table(X, np.zeros(5, np.int64), 2).ranges
+    assert np.array_equal(ranges, [np.fmin.reduce(X), np.fmax.reduce(X)], equal_nan=True)

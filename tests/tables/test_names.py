@@ -8,7 +8,7 @@ import pytest
 from weald.tables.features import column_of
 from weald.tables.schema import Schema
 
-FRAME = pd.DataFrame({"Lot Area": np.arange(12.0), "rooms": np.arange(12) + 20, "age": np.arange(12) + 40})
+FRAME = pd.DataFrame({"Lot Area": np.arange(30.0), "rooms": np.arange(30) + 20, "age": np.arange(30) + 40})
 SCHEMA, _ = Schema.learn(FRAME)
 
 
@@ -47,7 +47,7 @@ def test_without_names_on_both_sides_columns_go_by_position():
 @pytest.mark.parametrize("chosen", [["rooms"], [1], np.array([False, True, False]), pd.Index(["Rooms"])])
 def test_categorical_adds_to_the_text_columns(chosen):
     schema, _ = Schema.learn(FRAME.assign(age="old"), chosen)
-    assert schema.level_counts.tolist() == [0, 12, 1]
+    assert schema.level_counts.tolist() == [0, 30, 1]
 
 
 @pytest.mark.parametrize("chosen", [["roms"], [3], [-1], [True], [0.5], "rooms", ["rooms", 1]])

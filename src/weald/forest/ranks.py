@@ -32,6 +32,7 @@ class RankedTable:
     n_rows: int
     level_counts: np.ndarray
     columns: np.ndarray  # RankColumn structs. A categorical column's ranks are its level codes.
+    ranges: np.ndarray  # (2, features): the least and the greatest value of each dense, numeric one.
     sparse: bool = False
     memory: list[np.ndarray] = field(default_factory=list)  # What the structs point into.
 
@@ -52,14 +53,18 @@ class RankedTable:
     def store_values(self, indices: np.ndarray, job: Ranking) -> None:
         counts = job.get("n_values")
         values = job.get("values")[: counts.sum()].copy()
-        self.point(indices, "values", values, counts.cumsum() - counts, counts)
-        self.columns["has_missing"][indices] = job.get("has_missing")
+        firsts, has_missing = counts.cumsum() - counts, job.get("has_missing")
+        self.point(indices, "values", values, firsts, counts)
+        self.columns["has_missing"][indices] = has_missing
+        ends = values.take([firsts + has_missing, firsts + counts - 1], mode="clip")
+        self.ranges[:, indices] = np.where(counts > has_missing, ends, np.nan)
 
 
 def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> RankedTable:
     prepare(_KERNELS, threads)
     n_rows, n_features = shape_of(features)
-    table = RankedTable(n_rows, level_counts, np.zeros(n_features, RankColumn.dtype))
+    ranges = np.zeros((2, 0 if is_sparse(features) else n_features))
+    table = RankedTable(n_rows, level_counts, np.zeros(n_features, RankColumn.dtype), ranges)
     if is_sparse(features):
         _rank_sparse(table, compressed(features, "csc"))
         return table

@@ -16,8 +16,8 @@ _SAMPLED_ROWS, _SAMPLED_FEATURES = 64, 128
 _OF_SPARSE = "sparse "
 _HASHED_FEATURES = 12
 _FEW_ROWS = 100  # The range of so few rows says little, so the margin around it is twice as wide.
-_FEWEST_HASHES, _NODES_PER_HASH = 2048, 16
-_BLOCK_CELLS, _MOST_RANGES = 2**15, 100_000
+_FEWEST_HASHES, _NODES_PER_HASH = 2048, 32
+_BLOCK_CELLS, _MOST_RANGES = 2**14, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +28,15 @@ class Fingerprint:
     ranges: np.ndarray  # As `feature_ranges`.
 
     @classmethod
-    def of(cls, features: Features, truth: np.ndarray, n_nodes: int) -> "Fingerprint":
+    def of(
+        cls, features: Features, truth: np.ndarray, n_nodes: int, ranges: np.ndarray | None
+    ) -> "Fingerprint":
         """The hashes add little to a model of so many nodes, in size and in the time to fit it."""
         n_rows, is_sparse = len(truth), not isinstance(features, list | np.ndarray)
         rows = _spaced(n_rows, max(_FEWEST_HASHES, n_nodes // _NODES_PER_HASH))
-        chosen = features if len(rows) == n_rows else take_rows(features, rows)
-        hashes = np.sort(_short_hashes(chosen, truth[rows], is_sparse))
-        return cls(n_rows, _digest_rows(features, is_sparse), hashes, feature_ranges(features))
+        hashes = np.sort(_short_hashes(features, truth, is_sparse, rows if len(rows) < n_rows else None))
+        ranges = feature_ranges(features) if ranges is None or ranges.shape[1] > _MOST_RANGES else ranges
+        return cls(n_rows, _digest_rows(features, is_sparse), hashes, ranges)
 
     def matching_rows(self, features: Features, truth: np.ndarray) -> np.ndarray:
         """For each row, whether a hashed training row is the same."""
@@ -89,11 +91,15 @@ def feature_ranges(features: Features) -> np.ndarray:
     return np.array([end.reduce(features) for end in ends], np.float64)
 
 
-def _short_hashes(features: Features, truth: np.ndarray, by_entries: bool) -> np.ndarray:
+def _short_hashes(
+    features: Features, truth: np.ndarray, by_entries: bool, rows: np.ndarray | None = None
+) -> np.ndarray:
     """Several targets are left out, since a file may hold only one of them."""
     if not by_entries and (n_features := shape_of(features)[1]) > _HASHED_FEATURES:
-        chosen = _spaced(n_features, _HASHED_FEATURES)
-        features = cells_of(compressed(features, "csr"), slice(None), chosen)
+        features = compressed(features, "csc")
+        features = [column_of(features, index) for index in _spaced(n_features, _HASHED_FEATURES).tolist()]
+    if rows is not None:
+        features, truth = take_rows(features, rows), truth[rows]
     return (row_hashes(features, truth[:, : truth.shape[1] == 1]) >> np.uint64(32)).astype(np.uint32)
 
 

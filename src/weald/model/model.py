@@ -47,9 +47,11 @@ class Model:
     def n_trees(self) -> int:
         return sum(len(term.forest.trees) for term in self.terms)
 
-    def fingerprinted(self, features: Features, truth: np.ndarray) -> "Model":
+    def fingerprinted(
+        self, features: Features, truth: np.ndarray, ranges: np.ndarray | None = None
+    ) -> "Model":
         n_nodes = sum(len(tree.nodes) for term in self.terms for tree in term.forest.trees)
-        return replace(self, fingerprint=Fingerprint.of(features, truth, n_nodes))
+        return replace(self, fingerprint=Fingerprint.of(features, truth, n_nodes, ranges))
 
     def was_fitted_on(self, features: Features) -> bool:
         return self.fingerprint is not None and self.fingerprint.matches(features)

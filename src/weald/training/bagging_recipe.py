@@ -87,11 +87,13 @@ class BaggingRecipe(Recipe):
 
     def run(self, job: GrowthJob) -> Fit:
         """Grow and finish in this process."""
-        threads, trees = thread_count(self.n_jobs), []
+        threads, trees, ranges = thread_count(self.n_jobs), [], None
         if len(job.seeds):
             with progress_bar("Growing trees", len(job.seeds), self.verbose) as advance:
-                trees = job.grow(job.rank(threads), threads, advance)
-        return self.finish(job, trees)
+                table = job.rank(threads)
+                trees, ranges = job.grow(table, threads, advance), table.ranges
+                del table
+        return self.finish(job, trees, ranges)
 
     def prepare(self, blank: Model, data: Dataset) -> GrowthJob:
         settings, weights = self.settings_for(blank, data.n_rows), data.weights
@@ -106,12 +108,13 @@ class BaggingRecipe(Recipe):
         seeds = tree_seeds(self.seed, self.n_trees)[len(self.kept_trees) :]
         return GrowthJob(blank, data, blank.task.targets(data.truth, weights), settings, sampling, seeds)
 
-    def finish(self, job: GrowthJob, new_trees: list[Tree]) -> Fit:
+    def finish(self, job: GrowthJob, new_trees: list[Tree], ranges: np.ndarray | None = None) -> Fit:
+        """The ranked table's `ranges` save a pass over the features."""
         data, sampling = job.data, job.sampling
         n_untraced = 0 if self.earlier and _was_grown_alike(self.earlier, job) else len(self.kept_trees)
         forest = forest_of(job.blank, job.settings, self.kept_trees + new_trees)
         term = BaggedTerm(forest, sampling=None if n_untraced else sampling)
-        model = replace(job.blank, terms=(term,)).fingerprinted(data.features, data.truth)
+        model = replace(job.blank, terms=(term,)).fingerprinted(data.features, data.truth, ranges)
         if self.keeps_leaf_rows:
             targets = replace(job.targets, weights=data.weights)
             model = replace(model, leaf_rows=place_rows(forest, data.features, targets, self.n_jobs))
