@@ -4,11 +4,13 @@ Exact copies show in how often rows repeat. Near copies show as neighbours that 
 ones, and whose targets agree far better too. docs/honest-errors.md gives the reasoning.
 """
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from weald.evaluation.dataset import Dataset, renumbered
+from weald.forest.threads import share_out
 from weald.model.fingerprint import row_hashes
 from weald.model.linear import cells_of
 from weald.tables.features import compressed, shape_of, take_rows
@@ -30,18 +32,18 @@ class Copies(NamedTuple):
 
 
 def find_copies(
-    task: Task, level_counts: np.ndarray, data: Dataset, may_be_near: bool = True
+    task: Task, level_counts: np.ndarray, data: Dataset, may_be_near: bool = True, threads: int = 1
 ) -> Copies | None:
     if data.n_rows < _FEWEST_ROWS:
         return None
     hashes = row_hashes(data.features, data.truth, np.float64)
     _, firsts, same, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     are_repeated = counts[counts > 1].sum() >= _LEAST_COPIED * data.n_rows
-    twins = _find_twins(task, level_counts, data) if may_be_near or are_repeated else None
+    twins = _find_twins(task, level_counts, data, threads) if may_be_near or are_repeated else None
     if twins and not are_repeated:
         return Copies("near copies", twins.linked())
     if twins:
-        distinct = _find_twins(task, level_counts, data.take(firsts)) if may_be_near else None
+        distinct = _find_twins(task, level_counts, data.take(firsts), threads) if may_be_near else None
         return Copies("near copies", distinct.linked()[same]) if distinct else Copies("copies", same)
     if not (size := surplus_repeats(counts)):
         return None
@@ -98,7 +100,7 @@ class _Twins(NamedTuple):
         return _clusters(distinct, 2 * np.quantile(apart, 0.95) + 1e-6, self.most)[which]
 
 
-def _find_twins(task: Task, level_counts: np.ndarray, data: Dataset) -> _Twins | None:
+def _find_twins(task: Task, level_counts: np.ndarray, data: Dataset, threads: int) -> _Twins | None:
     """A quick look at a few rows settles most tables."""
     if data.n_rows < _FEWEST_ROWS:
         return None
@@ -109,7 +111,7 @@ def _find_twins(task: Task, level_counts: np.ndarray, data: Dataset) -> _Twins |
         probes = np.random.default_rng(0).choice(
             len(truth), min(n_probes, len(truth)), False, chances / chances.sum()
         )
-        neighbours, surprises = _neighbours(ranks, probes)
+        neighbours, surprises = _neighbours(ranks, probes, threads)
         n_twins = _twin_counts(surprises, len(truth))
         if (share := np.mean(n_twins > 0) * leeway**0.5) < 0.2:
             return None
@@ -152,16 +154,24 @@ def _shares_around(values: np.ndarray) -> np.ndarray:
     return np.array([counts.cumsum() - counts, counts.cumsum()])[:, which] / len(values)
 
 
-def _neighbours(ranks: _Ranks, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(ranks: _Ranks, probes: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Each probe's closest rows, and how surprising that closeness is, in falling order.
 
     In one feature, the chance of being as close is the share of the rows from the one value to the other.
     The surprise is minus the logarithm of the product of those chances.
     """
     n_rows = ranks.below.shape[1]
-    count, best = min(_NEIGHBOURS, n_rows - 1), []
-    step = max(1, 2**16 // n_rows)
-    for own in np.split(probes, np.arange(step, len(probes), step)):
+    count, step = min(_NEIGHBOURS, n_rows - 1), max(1, 2**16 // n_rows)
+    neighbours, surprises = (
+        np.empty((len(probes), count), np.intp),
+        np.empty((len(probes), count), np.float32),
+    )
+
+    def work(firsts: Iterator[int]) -> None:
+        for block in (slice(first, first + step) for first in firsts):
+            neighbours[block], surprises[block] = closest_to(probes[block])
+
+    def closest_to(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs, product = np.zeros((len(own), n_rows), np.float32), np.ones((len(own), n_rows), np.float32)
         for index, (below, up_to, is_category) in enumerate(zip(*ranks, strict=True)):
             if is_category:
@@ -174,8 +184,10 @@ def _neighbours(ranks: _Ranks, probes: np.ndarray) -> tuple[np.ndarray, np.ndarr
         logs[np.arange(len(own)), own] = np.inf
         closest = np.argpartition(logs, count - 1, axis=1)[:, :count]
         closest = np.take_along_axis(closest, np.take_along_axis(logs, closest, 1).argsort(axis=1), 1)
-        best.append((closest, -np.take_along_axis(logs, closest, 1)))
-    return np.vstack([rows for rows, _ in best]), np.vstack([surprises for _, surprises in best])
+        return closest, -np.take_along_axis(logs, closest, 1)
+
+    share_out(work, range(0, len(probes), step), threads)
+    return neighbours, surprises
 
 
 def _twin_counts(surprises: np.ndarray, n_rows: int) -> np.ndarray:

@@ -20,7 +20,7 @@ class RowStructure(NamedTuple):
     series: list[int]  # The features that tell a panel's series apart.
 
 
-def find_structure(blank: Model, data: Dataset, unasked: bool) -> RowStructure:
+def find_structure(blank: Model, data: Dataset, unasked: bool, threads: int = 1) -> RowStructure:
     """What the user gave, and with `unasked` whatever else the table shows."""
     schema, groups, times = blank.schema, data.groups, data.times
     together: Together | None = None if groups is None else "groups"
@@ -31,7 +31,7 @@ def find_structure(blank: Model, data: Dataset, unasked: bool) -> RowStructure:
     series = [] if times is None else find_series(schema.level_counts, data._replace(times=times), clock)
     # A panel's rows resemble their own series' by nature, and later rows will be of the same series.
     may_be_near = groups is None and not series
-    if unasked and (copies := find_copies(blank.task, schema.level_counts, data, may_be_near)):
+    if unasked and (copies := find_copies(blank.task, schema.level_counts, data, may_be_near, threads)):
         joined = copies.groups if groups is None else _joined(groups, copies.groups)
         if (
             groups is None or joined.max() >= groups.max() // 2

@@ -64,6 +64,10 @@ def _rank_columns(model: Model, data: Dataset, recipe: Recipe) -> Importance:
         doubtful = _doubtful_columns(importance)
         if not len(doubtful):
             break
+        if (
+            n_rows == _CLOSER_LOOKS[0][0]
+        ):  # The quick look was rough, so the leaders' own order is unsure too.
+            doubtful = np.union1d(doubtful, np.argsort(-importance.values)[:_LEADERS])
         closer = measure(groups=doubtful.tolist(), n_repeats=n_repeats, max_rows=n_rows)
         importance.values[doubtful], importance.errors[doubtful] = closer.values, closer.errors
     return importance

@@ -19,6 +19,7 @@ from weald.evaluation.forecasts import (
 from weald.evaluation.holdout import assign_folds, holdout_rows
 from weald.evaluation.scoring import HeldOut, assess, is_unfair
 from weald.evaluation.structure import RowStructure, find_structure
+from weald.forest.threads import thread_count
 from weald.model.model import Model
 from weald.tables.features import take_rows
 from weald.training.recipe import Fit, Recipe
@@ -34,7 +35,7 @@ _SEARCH_SHARE = 0.6  # Of a time limit, when fits from the origins must follow.
 def fit_whole(recipe: Recipe, blank: Model, data: Dataset, holdout: float | None = None) -> Fit:
     """`holdout` is a share of the rows for one more error, from a fit without them."""
     deadline = time.monotonic() + (np.inf if recipe.time_limit is None else recipe.time_limit)
-    structure = find_structure(blank, data, recipe.finds_structure)
+    structure = find_structure(blank, data, recipe.finds_structure, thread_count(recipe.n_jobs))
     data = data._replace(groups=structure.groups)
     held = None if holdout is None else holdout_rows(blank.task, data, holdout, recipe.seed)
     main = recipe
