@@ -82,6 +82,8 @@ class Notation:
 
     def read(self, text: str) -> Any:
         """The value of a cell without padding, or None if it is missing. ValueError if it is neither."""
+        if text.isdecimal() and len(text) < 19 and self.kind == "number" and not self.unit:
+            return int(text)  # By far the commonest.
         if (
             text not in MISSING_TEXT
             and len(text) <= LONGEST_VALUE

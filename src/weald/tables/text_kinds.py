@@ -139,6 +139,8 @@ def read_all(notation: Notation, texts: Iterable[str]) -> list[Any]:
 
 def possible_ways(notation: Notation, texts: Collection[str]) -> dict[str, list[Any]]:
     """The decimal marks or date orders that read the most cells, with their values. None if all agree."""
+    if notation.kind == "number" and all(map(str.isdecimal, texts)):
+        return {}
     readings = {way: read_all(replace(notation, way=way), texts) for way in WAYS[notation.kind]}
     if not readings or all(a == b for a, b in zip(*readings.values(), strict=True)):
         return {}
