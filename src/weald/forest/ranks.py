@@ -32,7 +32,7 @@ class RankedTable:
     n_rows: int
     level_counts: np.ndarray
     columns: np.ndarray  # RankColumn structs. A categorical column's ranks are its level codes.
-    ranges: np.ndarray  # (2, features): the least and the greatest value of each dense, numeric one.
+    ranges: np.ndarray  # (2, features): the least and the greatest value of each, unless sparse.
     sparse: bool = False
     memory: list[np.ndarray] = field(default_factory=list)  # What the structs point into.
 
@@ -79,7 +79,9 @@ def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> Ra
     share_out(partial(_sort, table, features), _in_blocks(unsorted, per_block), threads)
     every_rank = np.arange(level_counts.max() + 1.0)
     for index in np.flatnonzero(level_counts).tolist():
-        table.store_ranks(index, column_of(features, index), level_counts[index], 0, n_rows)
+        codes = column_of(features, index)
+        table.ranges[:, index] = codes.min(), codes.max()
+        table.store_ranks(index, codes, level_counts[index], 0, n_rows)
         table.point(index, "values", every_rank, 0, level_counts[index] + 1)
     return table
 
