@@ -1,6 +1,8 @@
 import gzip
+import tracemalloc
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -152,3 +154,15 @@ def test_json_lines_may_lack_a_key_for_many_rows(saved, small_blocks):
 def test_json_lines_may_hold_nan_and_markers_as_python_writes_them(saved):
     path = saved('{"a": NaN, "b": 1.5}\n{"a": 2, "b": "n.a."}\n{"a": 0.5, "b": 3}\n')
     assert read_table(path).fill_nan(None).rows() == [(None, 1.5), (2, None), (0.5, 3)]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc"])
+def test_a_file_on_disk_is_not_copied_into_memory(tmp_path, kind):
+    getattr(pl.DataFrame({"x": np.random.default_rng(0).random(10**6)}), f"write_{kind}")(tmp_path / "t")
+    next(read_batches(tmp_path / "t", {"x": "number"}))  # Imports and caches.
+    tracemalloc.start()
+    try:
+        assert sum(map(len, read_batches(tmp_path / "t", {"x": "number"}))) == 10**6
+        assert tracemalloc.get_traced_memory()[1] < (tmp_path / "t").stat().st_size / 2
+    finally:
+        tracemalloc.stop()

@@ -70,8 +70,10 @@ class Source:
             copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(self.stream, copy)
             self.stream, self._can_seek = copy, True
-        self.stream.seek(0)
-        return self.stream
+        # polars maps a plain file, but would read a wrapper's whole content into memory.
+        file = self.stream.raw if isinstance(self.stream, _Nameless) else self.stream
+        file.seek(0)
+        return file
 
     def utf8_chunks(self, size: int, encoding: str | None, saved_page: str | None) -> Iterator[bytes]:
         """The text as UTF-8, about `size` bytes at a time. UTF-8 itself is left for the parser to check."""
