@@ -71,7 +71,7 @@ class Source:
             shutil.copyfileobj(self.stream, copy)
             self.stream, self._can_seek = copy, True
         # polars maps a plain file, but would read a wrapper's whole content into memory.
-        file = self.stream.raw if isinstance(self.stream, _Nameless) else self.stream
+        file: Any = self.stream.raw if isinstance(self.stream, _Nameless) else self.stream
         file.seek(0)
         return file
 
