@@ -8,6 +8,7 @@ import numpy as np
 from weald.evaluation.dataset import Dataset, renumbered
 from weald.model.timeline import Clock
 from weald.tables.cells import fold
+from weald.tables.dates import DAY
 from weald.tables.features import Features, column_of, shape_of, take_rows
 from weald.tables.schema import Schema
 
@@ -54,7 +55,7 @@ def find_clock(schema: Schema, features: Features) -> Clock | None:
     if not found:
         return None
     latest = max(middle for middle, _, _ in found)
-    close = [entry for entry in found if entry[0] > latest - 366 * 86_400]
+    close = [entry for entry in found if entry[0] > latest - 366 * DAY]
     finest = max(count for _, count, _ in close)
     return max((entry for entry in close if 2 * entry[1] > finest), key=lambda entry: entry[0])[2]
 

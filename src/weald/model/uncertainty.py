@@ -99,10 +99,7 @@ class Intervals:
         A row whose `widening` is 0 is inside the training period. Until `is_tracked`, none is narrower.
         """
         overall, bins = self.overall.at(coverage), self.edges.searchsorted(scores)
-        by_band = [
-            band.at(coverage) if band.reaches(coverage) else max(overall, band.values[-1])
-            for band in self.bands
-        ]
+        by_band = [band.at_or_beyond(coverage, overall) for band in self.bands]
         multiples = np.array(by_band)[self.band_of_bin][bins]
         lowest, highest = (
             -np.inf if self.lowest is None else self.lowest,
