@@ -32,7 +32,10 @@ _COPIED = (
 _KINDS = "twice", "30% twice", "three near copies", "snapshots"
 _ORIGINALS, _SPLITS = 5000, 3
 _CUTS, _NEXT_PERIOD, _MOST_UPDATES = (0.55, 0.7, 0.85), 0.15, 60
-_IMBALANCED = "give_me_credit", "bank_marketing", "adult", "amazon_access", "shuttle"
+_IMBALANCED = (
+    *("give_me_credit", "bank_marketing", "adult", "amazon_access", "shuttle"),
+    *("kddcup99", "diabetes_readmission", "covertype_93k"),
+)
 _IMBALANCED_ROWS, _SEEDS = 30_000, 5
 
 
