@@ -85,11 +85,12 @@ def test_a_fit_on_an_array_knows_no_labels():
     assert np.array_equal(schema.encode(FRAME.set_axis([2, 0, 1], axis=1)), FRAME)
 
 
-@pytest.mark.parametrize("labels", [list(FRAME), [3, 2, 1], [("a", 1), ("a", 2), ("b", 1)]])
+@pytest.mark.parametrize("labels", [list(FRAME), [3, 2, 1], [0.5, 2.5, 1.5], [("a", 1), ("a", 2), ("b", 1)]])
 def test_rows_given_as_series_match_by_label(labels):
     frame = FRAME.set_axis(pd.Index(labels), axis=1)
     rows = [frame.iloc[0, ::-1], frame.iloc[1, [1, 0, 2]]]
-    assert Schema.learn(frame)[0].encode(rows).tolist() == [[0, 20, 40], [1, 21, 41]]
+    for given in (rows, tuple(rows)):
+        assert Schema.learn(frame)[0].encode(given).tolist() == [[0, 20, 40], [1, 21, 41]]
 
 
 @pytest.mark.parametrize("name", ["^a.*$", "*", "^(", "^$"])

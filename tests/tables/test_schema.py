@@ -286,3 +286,22 @@ def test_sparse_dummies_stay_sparse(dtype, beside):
 def test_string_views_are_read_by_a_pyarrow_that_cannot_cast_them(monkeypatch):
     monkeypatch.setattr("weald.tables.frames.arrow._CASTS_VIEWS", False)
     np.testing.assert_array_equal(dense(Schema.learn(CONTAINERS["arrow views"](CELLS))[1]), EXPECTED)
+
+
+@pytest.mark.parametrize("casts_views", [True, False])
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda views: pa.table({"x": pa.chunked_array([views[:5], views[5:]])}),
+        lambda views: pa.record_batch({"x": views}),
+        lambda views: pa.table({"x": pa.DictionaryArray.from_arrays(list(range(len(views))), views)}),
+        lambda views: pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(views)}),
+    ],
+    ids=["chunks", "record batch", "dictionary", "pandas"],
+)
+def test_string_views_are_read_wherever_they_are_held(monkeypatch, holding, casts_views):
+    monkeypatch.setattr("weald.tables.frames.arrow._CASTS_VIEWS", casts_views)
+    X = holding(pa.array(["b", "a text of over twelve bytes", None] * 20, pa.string_view()))
+    schema, features = Schema.learn(X)
+    assert schema.column(0).levels == ("a text of over twelve bytes", "b", None)
+    assert dense(features).ravel().tolist() == [1, 0, 2] * 20

@@ -50,6 +50,8 @@ _TIME_IN_DATE = re.compile(
     rf"[T :_]({_CLOCK}) ?(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?(?: ?\(.*\)|[A-Z]{{2,3}}T)?"
 )
 _ISO_DATE = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d(?:-?\d)?)([T ]\d\d.*)?")
+# A spreadsheet's date that has lost its format is a count of days. Five digits run from 1927 to 2173.
+_SERIAL, _SERIAL_EPOCH = re.compile(r"[1-9]\d{4}(?:[.,]\d+)?"), dt.datetime(1899, 12, 30)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_OF = {name[:n]: f"m{i}" for i, name in enumerate(_MONTHS.split(), 1) for n in range(3, 10)}
 _MONTH_OF |= {f"q{i + 1}": f"m{3 * i + 1}" for i in range(4)}
@@ -173,6 +175,9 @@ def _in_utc(moment: Any) -> Any:
 
 def date_in(text: str, order: str) -> dt.date | None:
     """A date, or a datetime if the cell has a time. `order` matters only where the cell leaves it open."""
+    if _SERIAL.fullmatch(text):
+        moment = _SERIAL_EPOCH + dt.timedelta(milliseconds=round(float(text.replace(",", ".")) * 86_400_000))
+        return moment.date() if text.isdecimal() else moment
     with suppress(ValueError):
         if match := _ISO_DATE.fullmatch(text):
             return dt.datetime.fromisoformat(text) if match[1] else dt.date.fromisoformat(text)

@@ -89,6 +89,8 @@ SAVED_AS = {
     "write.table with commas": WRITE_TABLE,
     "write.table with semicolons": WRITE_TABLE.replace(",", ";").replace(".", ","),
     "write.table with tabs, unquoted": WRITE_TABLE.replace(",", "\t").replace('"', ""),
+    "a ruled line": CLEAN.replace("area\n", "area\n--,----,----,----\n"),
+    "a row of units": CLEAN.replace("area\n", "area\n,-,-,$\n"),
     "one space": CLEAN.replace(",\n", ",NA\n").replace(",", " "),
     "aligned left": aligned("{:<12}"),
     "aligned right": aligned("{:>12}"),
@@ -200,12 +202,26 @@ def test_a_clean_file_on_standard_input_needs_no_heavy_library():
 
 @pytest.mark.parametrize(
     ("encoding", "towns"),
-    [("cp1252", ["Tromsø", "€12"]), ("cp1251", ["Москва", "Казань"]), ("cp932", ["東京", "さいたま"])],
+    [
+        *(("cp1252", towns) for towns in (["Tromsø", "€12"], ["Köln", "Bath"], ["São Paulo", "Orléans"])),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp932", ["東京", "さいたま"]),
+    ],
 )
 def test_a_code_page_is_recognised_and_announced(saved, caplog, encoding, towns):
     table = read_table(saved("n,town\n" + "".join(f"{n},{towns[n % 2]}\n" for n in range(200)), encoding))
     assert table["town"][:2].to_list() == towns
     assert f"as in '{towns[0]}'. If that is wrong, give --encoding" in caplog.text
+
+
+def test_serial_numbers_are_dates_where_dates_are_expected_and_else_are_pointed_out(saved, caplog):
+    path = saved("sold,price,seen\n45322,45000,2024-01-31\n45323,90000,2024-02-01\n45324,7,45324.5\n")
+    assert next(read_batches(path, {"sold": "date"}))["sold"].to_list() == EXPECTED["sold"]
+    table = read_table(path)
+    assert (table["sold"][0], str(table["seen"][2])) == (45322, "2024-02-02 12:00:00")
+    assert "'sold' is read as numbers. If they are a spreadsheet's dates (45322 is 2024-01-31)" in caplog.text
+    assert "'price'" not in caplog.text
 
 
 def test_a_wide_file_is_read_in_larger_blocks(saved, small_blocks, monkeypatch):

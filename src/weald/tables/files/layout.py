@@ -22,6 +22,7 @@ UNNAMED = "column_{}"
 _NOTE = re.compile(
     r"(?i)(?:sources?|notes?|quelle|fuente|fonte)\s*(?::|$)|\(?\d+ (?:row|record)\S*(?: \w+)?[.)]?$"
 )
+_SIGNS = re.compile(r"[+|: ]*(?:[-=$€£¥%][+|: ]*){3,}")  # A ruled line, or units such as -,$,%.
 _PROSE = re.compile(r"^(?:[#*(©†`=]|--)|[^\W\d]:(?:\s|$)|\S \S+ \S")
 
 Rows = Sequence[Sequence[str]]
@@ -77,10 +78,10 @@ def find_header(rows: Rows, file: str, has_header: bool | None) -> Header:
     n_named = max(filled[at]) + 1
     names = names[: max([n_named, *map(len, rows[at + 1 :])])]  # The header alone may end in a separator.
     is_data = has_header is None and holds_values(rows[at:])
-    is_ruled = re.fullmatch(r"[-=+|: ]*[-=]{3}[-=+|: ]*", "".join(rows[at + 1]) if rows[at + 1 :] else "")
-    return Header(
-        [name or UNNAMED.format(i + 1) for i, name in enumerate(names)], at + 1 + bool(is_ruled), is_data
-    )
+    if has_signs := bool(_SIGNS.fullmatch("".join(rows[at + 1]) if rows[at + 1 :] else "")):
+        logging.getLogger("weald").warning(f"{file}: the row of signs below the header is left out.")
+    names = [name or UNNAMED.format(i + 1) for i, name in enumerate(names)]
+    return Header(names, at + 1 + has_signs, is_data)
 
 
 def holds_values(rows: Rows) -> bool:

@@ -21,9 +21,11 @@ from weald.tables.files.layout import UNNAMED, Cells, Header, SkippedRows, check
 from weald.tables.files.source import open_source
 from weald.tables.files.typed import MAY_BE_NUMBERS, Sheet, columnar_parts
 from weald.tables.names import MissingColumns, match_names
+from weald.tables.notation import date_in
 
 BATCH_BYTES = 4 << 20
 
+_SERIAL_DATES = range(32_874, 51_136)  # 1990 to 2039
 _FIRST_UNNAMED = (UNNAMED.format(1), "Unnamed: 0")  # pandas writes the second once it has read the first.
 _NO_NAME = re.compile(UNNAMED.format(r"\d+") + r"|Unnamed: 0|__index_level_\d+__")
 
@@ -129,7 +131,23 @@ def read_for_fit(
         if name.startswith("__") or (name in _FIRST_UNNAMED and frame[name].dtype.is_integer()):
             logging.getLogger("weald").warning(f"Column {name!r} is an index of rows, and is left out.")
             dropped.append(name)
+    for name, dtype in frame.schema.items():
+        if dtype == pl.Int64 and not {name} & {target, *verbatim}:
+            _report_serial_dates(frame[name])
     return frame.drop(set(dropped)) if dropped else frame, file_format
+
+
+def _report_serial_dates(column: pl.Series) -> None:
+    """Nothing tells them from prices or postcodes for sure, so they stay numbers."""
+    if (
+        (first := column.first()) in _SERIAL_DATES
+        and column.min() in _SERIAL_DATES
+        and column.max() in _SERIAL_DATES
+    ):
+        logging.getLogger("weald").warning(
+            f"Column {column.name!r} is read as numbers. If they are a spreadsheet's dates ({first} is "
+            f"{date_in(str(first), 'ymd')}), format them as dates and save the file again."
+        )
 
 
 def read_batches(

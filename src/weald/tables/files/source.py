@@ -26,8 +26,8 @@ _SIGNATURES = {
     b"\xd0\xcf\x11\xe0": "workbook",
 }
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:(?:```|#|//).*\n)*\s*(\[\s*)?\{\s*"')
-_ACCENTED = re.compile(rb'(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^,;\t\r\n"]*')
-_CLEAR_CONFIDENCE = 0.1  # Below it, chardet takes a few Western accents for another code page.
+_WORDS = re.compile(rb"[^\d,;\t\r\n.]+")
+_LATIN_PAGES = ("cp1250", "cp1254", "cp1257", "cp1258")  # A few accents cannot tell these from Windows-1252.
 
 
 class Source:
@@ -81,7 +81,7 @@ class Source:
         while chunk := self.stream.read(size) + self.stream.readline(size):
             # Until here, every encoding reads alike. A zero in the first character is UTF-16 without a mark.
             if encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
-                encoding = self._detect(chunk, saved_page)
+                encoding = self._encoding_of(chunk, saved_page)
             if encoding is None or (encoding := codecs.lookup(encoding).name).startswith("utf-8"):
                 yield chunk.removeprefix(codecs.BOM_UTF8)
             else:
@@ -91,23 +91,21 @@ class Source:
         if decoder:
             decoder.decode(b"", final=True)
 
-    def _detect(self, chunk: bytes, saved_page: str | None) -> str:
-        import chardet
+    def _encoding_of(self, chunk: bytes, saved_page: str | None) -> str:
+        from chardet import EncodingEra, detect
 
-        # Digits and separators would drown the few bytes that tell code pages apart.
-        cells = list(dict.fromkeys(match[0] for match in islice(_ACCENTED.finditer(chunk), 2000)))
-        evidence = (
-            chunk
-            if b"\0" in chunk[:2] or chunk.startswith((codecs.BOM_LE, codecs.BOM_BE))
-            else b" ".join(cells)
-        )
-        guess = chardet.detect(evidence, encoding_era=chardet.EncodingEra.MODERN_WEB)
-        encoding = (guess["confidence"] >= _CLEAR_CONFIDENCE and guess["encoding"]) or "windows-1252"
+        # Digits and repeats would drown the few bytes that tell code pages apart.
+        first = next(re.finditer(rb"[\0\x80-\xff]", chunk)).start()
+        starts = 0, chunk.rfind(b"\n", 0, first) + 1
+        words = [*{match[0]: 0 for at in starts for match in islice(_WORDS.finditer(chunk, at), 2000)}]
+        guess = detect(b" ".join(words), encoding_era=EncodingEra.MODERN_WEB, exclude_encodings=_LATIN_PAGES)
+        if (encoding := guess["encoding"]) is None:
+            raise ValueError(f"{self.name} is not text. Save it as CSV or, if it is, name its --encoding.")
         if not encoding.lower().startswith("utf"):
-            encoding = saved_page or encoding
+            encoding, example = saved_page or encoding, min(words, key=bytes.isascii)
             logging.getLogger("weald").warning(
                 f"{self.name} is not UTF-8. It is read as {encoding}, as in "
-                f"{show(b''.join(cells[:1]).decode(encoding, 'replace'))}. If that is wrong, give --encoding."
+                f"{show(example.decode(encoding, 'replace'))}. If that is wrong, give --encoding."
             )
         return encoding
 

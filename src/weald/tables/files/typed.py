@@ -23,9 +23,6 @@ from weald.tables.text_kinds import SAMPLE_ROWS
 
 MAY_BE_NUMBERS = (None, "target", "number")  # Among the kinds that a column is asked to have.
 
-_SERIAL_EPOCH = dt.datetime(1899, 12, 30)
-_SERIALS = (10_000, 100_000)  # 1927 to 2173. A number outside these is more likely a year or a slip.
-
 
 def columnar_parts(source: Source, size: int) -> Iterator[pl.LazyFrame]:
     """The table as one part or, if it is a stream, in parts of about `size` bytes."""
@@ -87,8 +84,6 @@ class Sheet:
     def column(self, position: int, kind: str | None, as_percent: bool) -> pl.Series:
         """As text, unless it holds fractions and may be of the `kind` number. None leaves the kind open."""
         cells = [row[position] for row in self._rows]
-        if kind == "date" or (kind is None and _are_mostly_dates(cells)):
-            cells = list(map(_with_serial_as_date, cells))
         if as_percent:  # In exponent form, which no decimal mark can misread.
             cells = [f"{Decimal(repr(cell)):f}e2%" if type(cell) in (float, int) else cell for cell in cells]
         text = pl.Series(str(position), [_as_text(cell) or None for cell in cells], pl.String)
@@ -135,18 +130,6 @@ def _percent_columns(content: bytes, sheet: str, n_rows_above: int) -> set[int] 
     for cell in numbers:
         votes[cell.column - 1] += 1 if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format) else -1
     return set(+votes)
-
-
-def _are_mostly_dates(cells: list[Any]) -> bool:
-    return 2 * sum(isinstance(cell, dt.date) for cell in cells) > len(cells) - cells.count("")
-
-
-def _with_serial_as_date(cell: Any) -> Any:
-    """A date that has lost its format is a count of days."""
-    if type(cell) not in (float, int) or not _SERIALS[0] <= cell < _SERIALS[1]:
-        return cell
-    moment = _SERIAL_EPOCH + dt.timedelta(milliseconds=round(cell * 86_400_000))
-    return moment if cell % 1 else moment.date()
 
 
 def _as_text(cell: Any) -> str:
