@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := $(BIN)/pytest -q tests/kernels tests/forest --ignore tests/forest/test_threads.py
-RUNS_AVX2 := $(BIN)/python -c "import llvmlite.binding as llvm; exit(not llvm.get_host_cpu_features().get('avx2'))"
+LESSER_PROCESSORS := $(BIN)/python -c "from weald.jit.platforms import host_processors; print(*host_processors()[1:])"
 
-.PHONY: demo test
+.PHONY: demo test test-emulated
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py build/demo
@@ -15,8 +15,11 @@ test: $(VENV)/test.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/pytest -q -n 2
-	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
-	if $(RUNS_AVX2); then NUMBA_CPU_NAME=haswell $(KERNEL_TESTS); else echo "Skipped: no AVX2 here."; fi
+	WEALD_BOUNDS_CHECKS=1 $(KERNEL_TESTS)
+	for name in $$($(LESSER_PROCESSORS)); do WEALD_PROCESSOR=$$name $(KERNEL_TESTS) || exit 1; done
+
+test-emulated: $(VENV)/emulate.installed
+	$(BIN)/python tools/emulate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

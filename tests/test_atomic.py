@@ -41,6 +41,13 @@ def test_ctrl_c_leaves_the_earlier_file_and_no_litter(earlier):
     assert list(earlier.parent.iterdir()) == [earlier]
 
 
+def test_a_failure_to_replace_names_the_output_and_not_the_draft(earlier):
+    with pytest.raises(OSError) as caught, replacing(earlier):
+        earlier.unlink()
+        (earlier / "now a folder").mkdir(parents=True)
+    assert caught.value.filename == str(earlier)
+
+
 @posix_only
 def test_a_kill_or_a_full_disk_leaves_the_earlier_file(earlier):
     full = write_in_child(earlier, before="resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))")

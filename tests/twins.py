@@ -189,7 +189,8 @@ def mixed_columns(random, n_rows, missing=0.0):
 def targets_for(random, criterion, X, n_outputs=1, n_classes=3):
     """Noisy targets that depend on every column and on its missing values."""
     filled = np.nan_to_num(X / (np.nan_to_num(X).std(axis=0) + 1), nan=1.0)
-    y = filled @ random.normal(size=(X.shape[1], n_outputs)) + random.normal(size=(len(X), n_outputs))
+    y = (filled[..., None] * random.normal(size=(X.shape[1], n_outputs))).sum(axis=1)  # BLAS would vary.
+    y += random.normal(size=(len(X), n_outputs))
     if criterion in CLASS_CRITERIA:
         return y.argsort(axis=0).argsort(axis=0) * n_classes // len(X)
     return np.floor(abs(y) * 2) if criterion == "poisson" else y

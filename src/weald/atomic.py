@@ -33,8 +33,9 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             with _renamed_over(os.path.realpath(name)) as file:
                 yield file
         except OSError as error:
-            if error.errno in _NO_ROOM:
-                error.filename = name  # A failed write names no file.
+            # A failed write names no file, and a failed renaming names the draft first.
+            if error.errno in _NO_ROOM or error.filename2:
+                error.filename, error.filename2 = name, None
             raise
 
 
@@ -52,6 +53,13 @@ def check_output(output: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         raise ValueError(f"Cannot write {name}: the folder {folder} does not exist.")
     if not os.access(folder, os.W_OK) or (os.path.exists(name) and not os.access(name, os.W_OK)):
         raise ValueError(f"Cannot write {name}: the file or its folder is read-only.")
+    if os.name == "nt" and os.path.exists(name):
+        try:
+            open(name, "r+b").close()
+            os.rename(name, name)  # This needs the same access as replacing the file.
+        except PermissionError:
+            holder = "another program, such as Excel,"
+            raise ValueError(f"Cannot write {name}: {holder} has it open. Close it there.") from None
 
 
 def _is_stream(name: str) -> bool:

@@ -109,8 +109,8 @@ def test_a_tree_prints_in_the_users_names(run, refused, sales):
 def test_a_repeated_message_is_shown_once(capsys):
     with relayed_messages():
         for _ in range(3):
-            logging.getLogger("weald").info("Compiling.")
-    assert capsys.readouterr().err == "Compiling.\n"
+            logging.getLogger("weald").info("Working.")
+    assert capsys.readouterr().err == "Working.\n"
 
 
 def test_users_text_cannot_steer_a_terminal_or_a_spreadsheet(run):

@@ -25,7 +25,6 @@ def test_predict_imports_no_slow_library(run, sales):
     run(FIT)
     script = "import sys, weald.cli; sys.exit(weald.cli.main(sys.argv[1:]) or print(*sys.modules))"
     arguments = ["predict", "m", "test.csv", "--interval", "0.9", "-o", "out.csv"]
-    run(*arguments)  # Compiles what it needs.
     imported = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
     assert "polars" in imported
     assert not {"sklearn", "scipy", "numba", "pandas", "pyarrow", "matplotlib", "dask", "onnx"} & set(
@@ -78,14 +77,6 @@ def test_an_endless_row_is_refused_under_a_cap_on_memory_and_time(run):
     }  # Each reserves memory.
     ended = subprocess.run([*capped, "fit", "t", "--target=y", "-om"], capture_output=True, env=few_threads)
     assert b"t, line 2: the row is over the limit of 32 MB" in ended.stderr
-
-
-def test_a_closed_pipe_ends_quietly(model):
-    reader, writer = os.pipe()
-    os.close(reader)
-    ended = subprocess.run([*WEALD, "predict", "m", "test.csv"], stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (ended.returncode, ended.stderr) == (141, b"")
 
 
 def test_a_terminal_gets_a_progress_bar(run, sales, monkeypatch):

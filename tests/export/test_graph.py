@@ -1,6 +1,7 @@
 """Inputs are made here as docs/deployment.md says, without the package's help."""
 
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -204,14 +205,25 @@ def test_every_day_has_its_calendar_parts_on_the_wall_clock():
     assert_agrees(weald.RandomForestRegressor(2, max_features=2).fit(X[::40], y[::40]).model_, X)
 
 
-def test_a_tree_thousands_of_levels_deep_runs():
-    X, size = np.arange(3001.0)[:, None], 6001
+def deep_model(depth):
+    X, size = np.arange(depth + 1.0)[:, None], 2 * depth + 1
     model = weald.RandomForestRegressor(1).fit(X[:2], [0, 1]).model_
     places, ones = np.arange(size), np.ones(size)
     features = np.where((places % 2 == 0) & (places < size - 1), 0, LEAF)
     shape = TreeArrays(features, places / 2, ones > 0, places + 2, places[:, None] + 1.0, ones, ones, ones)
     tree = from_arrays(shape, np.empty(0, np.int32), 0, keep_splits=False)
-    assert_agrees(model.with_term(BaggedTerm(model.forest.with_trees([tree]))), X)
+    return model.with_term(BaggedTerm(model.forest.with_trees([tree]))), X
+
+
+def test_a_tree_thousands_of_levels_deep_runs(caplog):
+    assert_agrees(*deep_model(1000 if os.name == "nt" else 5000))
+    assert ("8 MB of stack" in caplog.text) == (os.name != "nt")
+
+
+@pytest.mark.parametrize("depth", [5001, 12_000])
+def test_a_tree_that_would_crash_onnxruntime_is_refused(depth):
+    with pytest.raises(ValueError, match=f"Tree 0 is {depth:,} levels deep.*max_depth"):
+        to_onnx(deep_model(depth)[0])
 
 
 def test_any_column_name_works_and_the_graph_describes_itself():

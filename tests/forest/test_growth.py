@@ -1,5 +1,6 @@
 """Growing many trees on threads."""
 
+import _thread
 import signal
 import threading
 
@@ -33,7 +34,6 @@ def test_a_tree_depends_on_its_seed_alone(settings):
     assert same_trees(forest.with_trees(forest.trees[:4]), problem.grow(4, threads=2))
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Needs POSIX signals.")
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_a_fit_in_the_middle_of_a_tree(threads):
     x = np.arange(200_000.0)  # Each split peels off one row, so a tree would take very long.
@@ -43,7 +43,7 @@ def test_ctrl_c_stops_a_fit_in_the_middle_of_a_tree(threads):
         [],
         threading.active_count(),
     )
-    timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer = threading.Timer(0.2, _thread.interrupt_main)  # Like Ctrl-C on Windows, it ends no wait.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

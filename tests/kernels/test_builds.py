@@ -1,98 +1,29 @@
-"""Every build of the kernels grows the same trees.
+"""Every build of the kernels, on every machine, gives the same bits.
 
-`make test` runs this with bounds checks and for AVX2. The default build runs in another process.
+`make test` runs this with bounds checks and for lesser processors, beside the default build in another
+process. On another system, WEALD_EXPECTED_DIGESTS names what `tests/digests.py` printed on x86-64 Linux.
 """
 
-import hashlib
 import json
 import os
 import subprocess
 import sys
-from itertools import product
 from pathlib import Path
 
-import numpy as np
+import digests
 import pytest
-from scipy.sparse import csr_array
-from twins import Problem, mixed_columns, targets_for, weights_for
-
-from weald.forest.boosting import BoostingChain, Style
-from weald.forest.forest import Forest
-from weald.forest.ranks import rank_table
-from weald.forest.settings import Sampling, Settings, Targets
-
-CRITERIA = ["squared_error", "absolute_error", "poisson", "gini", "entropy"]
-LAYOUTS, CUTS = ["dense", "sparse"], ["best", "random"]
-VARIANTS = {
-    f"{criterion}, {layout}, {cuts} cuts": {
-        "criterion": criterion,
-        "sparse": layout == "sparse",
-        "random_cuts": cuts == "random",
-    }
-    for criterion, layout, cuts in product(CRITERIA, LAYOUTS, CUTS)
-} | {
-    "two classes": {"criterion": "gini", "n_classes": 2},
-    "many classes": {"criterion": "entropy", "n_classes": 19, "weights": "fractional"},
-    "balanced bags": {"criterion": "gini", "balance_bags": True},
-    "several targets": {"n_outputs": 3, "weights": "fractional"},
-    "several sets of classes": {"criterion": "entropy", "n_outputs": 2},
-    "no missing values": {"missing": 0.0, "max_features": 3},
-    "no bins": {"max_bins": None, "weights": "whole"},
-    "few bins": {"max_bins": 8},
-    "grid": {"criterion": "deviations", "grid_cuts": 5, "tree_features": 4},
-    "best first": {"max_leaves": 40, "ccp_alpha": 0.001},
-    "monotonic": {"directions": (0, 1, -1, 0, 1, 0, 0, 0)},
-    "copied subtrees": {"n_rows": 120_000, "min_leaf": 50},
-}
-BOOSTED = {
-    f"boosting, {n_classes} classes, {layout}, {cuts} cuts": (n_classes, layout == "sparse", cuts == "random")
-    for n_classes, layout, cuts in product([0, 2, 11], LAYOUTS, CUTS)
-}
-
-
-def table(random, n_rows, missing, sparse):
-    """The last column is categorical, unless the table is sparse."""
-    X = np.column_stack([mixed_columns(random, n_rows, missing), random.integers(0, 30, n_rows)])
-    return X, np.array([0] * 7 + [0 if sparse else 30])
-
-
-def grown(n_rows=1500, missing=0.1, sparse=False, weights="no weights", n_outputs=1, n_classes=3, **settings):
-    random, settings = np.random.default_rng(0), Settings(**settings)
-    X, level_counts = table(random, n_rows, missing, sparse)
-    y = targets_for(random, settings.criterion, X, n_outputs, n_classes)
-    weights, sampling = weights_for(random, weights, n_rows), Sampling(n_rows, n_rows)
-    return Problem(X, y, settings, weights, sampling, level_counts, sparse).grow(2), X
-
-
-def boosted(n_classes, sparse, random_cuts):
-    random = np.random.default_rng(0)
-    X, level_counts = table(random, 1500, 0.1, sparse)
-    y = targets_for(random, "gini" if n_classes else "squared_error", X, n_classes=n_classes)
-    targets = Targets(y.T, (n_classes,) if n_classes else (), weights_for(random, "whole", 1500))
-    ranked = rank_table(csr_array(X) if sparse else X, level_counts, 1)
-    chain = BoostingChain.starting_at(np.zeros(targets.width), ranked, targets)
-    style = Style("test", depth=5, rate=0.3, damping=2.0, feature_share=0.7, random_cuts=random_cuts)
-    chain = chain.extended(style, 5, np.array([1]), np.zeros(1, np.uint8))
-    return Forest(chain.trees, level_counts, "squared_error"), X
-
-
-def digest_of(name):
-    forest, X = boosted(*BOOSTED[name]) if name in BOOSTED else grown(**VARIANTS[name])
-    assert all(len(tree.nodes) > 3 for tree in forest.trees)
-    arrays = [*(field for tree in forest.trees for field in tree), forest.predict(X), forest.predict(X[:3])]
-    return hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()
 
 
 @pytest.fixture(scope="module")
-def default_digests():
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    return json.loads(subprocess.check_output([sys.executable, __file__], env=environment))
+def expected():
+    if path := os.environ.get("WEALD_EXPECTED_DIGESTS"):
+        return json.loads(Path(path).read_text())
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WEALD_")}
+    # Another BLAS, and NumPy's plainest exp and log, as on another machine.
+    environment |= {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4"}
+    return json.loads(subprocess.check_output([sys.executable, digests.__file__], env=environment))
 
 
-def test_trees_and_predictions_have_the_bits_of_the_default_build(default_digests):
-    assert {name: digest_of(name) for name in VARIANTS | BOOSTED} == default_digests
-
-
-if __name__ == "__main__":
-    print(json.dumps({name: digest_of(name) for name in VARIANTS | BOOSTED}))
+@pytest.mark.parametrize("name", digests.CASES)
+def test_trees_and_predictions_have_the_bits_of_the_default_build(expected, name):
+    assert digests.digest_of(name) == expected[name]

@@ -1,5 +1,6 @@
 """The `weald` command."""
 
+import errno
 import os
 import signal
 import sys
@@ -22,16 +23,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
-        return _PIPE_CLOSED
     except Exception as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
+            return _PIPE_CLOSED
         if os.environ.get("WEALD_TRACEBACK"):
             raise
         notify(f"Error: {_explain(error)}")
         return 1
     finally:
         signal.signal(signal.SIGTERM, usual)
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls it an invalid argument, as it does a bad file name."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def _exit_tidily(number: int, _: object) -> None:

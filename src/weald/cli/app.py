@@ -40,7 +40,8 @@ def run(arguments: Sequence[str] | None) -> int:
     for command in COMMANDS:
         app.command()(with_option_groups(command))
     try:
-        typer.main.get_command(app).main(arguments, prog_name="weald")
+        # On Windows, Typer would expand a glob even if it was quoted.
+        typer.main.get_command(app).main(arguments, prog_name="weald", windows_expand_args=False)
     except SystemExit as end:
         if isinstance(end.__context__, BrokenPipeError):  # Typer would pass it off as a failure.
             raise end.__context__ from None

@@ -6,6 +6,8 @@ by a column for each category and tree, looked up in a table. Sets of levels wou
 A TreeEnsemble leaf holds one number. Where ours hold several, that number names a row of a second table.
 """
 
+import logging
+import os
 from collections.abc import Iterator
 from functools import reduce
 
@@ -14,12 +16,15 @@ import numpy as np
 from weald.export.builder import DOUBLE, INT64, Builder, Tensor
 from weald.forest.forest import Forest
 from weald.forest.tree import narrowed
-from weald.forest.tree_arrays import LEAF, TreeArrays
+from weald.forest.tree_arrays import LEAF, TreeArrays, depths_of
 
 _SPLIT_BYTES = 40  # At most, with the leaf that it adds.
 # Groups run one after another. These bound the memory for each row, and for loading the graph.
 _GROUP_COLUMNS, _GROUP_SPLITS = 256, 2**18
 _AT_MOST = 0  # The node mode BRANCH_LEQ.
+# onnxruntime loads a tree by recursion, with up to 1.3 kB of stack a level. Python on Windows has 2 MB.
+_SAFE_DEPTH = 1000
+_GREATEST_DEPTH = _SAFE_DEPTH if os.name == "nt" else 5000
 
 
 def add_forest_sum(features: Tensor, forest: Forest) -> Tensor:
@@ -60,6 +65,8 @@ def _group_sum(features: Tensor, places: Tensor | None, forest: Forest, group: r
         columns[:, categorical] = n_features + added.T
 
     shapes = [_with_a_split(forest.tree_arrays(index)) for index in group]
+    for index, shape in zip(group, shapes, strict=True):
+        _check_depth(shape, index)
     splits = _split_attributes(shapes, columns)
     leaves = [shape.values[shape.features == LEAF] for shape in shapes]
     owners, values = np.repeat(np.arange(len(group)), list(map(len, leaves))), np.concatenate(leaves)
@@ -72,6 +79,19 @@ def _group_sum(features: Tensor, places: Tensor | None, forest: Forest, group: r
         return ensemble(values[:, 0], np.zeros_like(owners))
     distinct, rows = _distinct_rows(builder, values)
     return distinct.take(ensemble(rows.astype(np.float64), owners).cast(INT64)).sum(axis=1)
+
+
+def _check_depth(shape: TreeArrays, index: int) -> None:
+    depth = depths_of(shape.rights).max() if len(shape.rights) > _SAFE_DEPTH else 0
+    if depth > _GREATEST_DEPTH:
+        raise ValueError(
+            f"Tree {index} is {depth:,} levels deep, and onnxruntime may crash past {_GREATEST_DEPTH:,}. "
+            "Fit again with a max_depth or a larger min_samples_leaf (--max-depth or --min-leaf)."
+        )
+    if depth > _SAFE_DEPTH:
+        logging.getLogger("weald").warning(
+            f"Trees are over {_SAFE_DEPTH:,} levels deep. Load the graph on a thread with 8 MB of stack."
+        )
 
 
 def _with_a_split(shape: TreeArrays) -> TreeArrays:

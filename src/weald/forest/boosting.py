@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald import arithmetic
 from weald.forest.growth import copy_trees
 from weald.forest.ranks import RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
@@ -49,7 +50,7 @@ class BoostingChain:
         width = targets.width
         estimates = np.zeros((table.n_rows, 1 if width == 1 else width + -width % growing.CLASS_LANES))
         if targets.n_classes:
-            scores = np.exp(scores if width == 1 else scores - scores.max())
+            scores = arithmetic.exp(scores if width == 1 else scores - scores.max())
             scores = scores if width == 1 else scores / scores.sum()
         estimates[:, :width] = scores
         return cls(table, targets, estimates)
@@ -59,7 +60,7 @@ class BoostingChain:
         estimates = self.estimates[rows, : self.targets.width]
         if not self.targets.n_classes:
             return estimates
-        scores = np.log(estimates)
+        scores = arithmetic.log(estimates)
         return scores if scores.shape[1] == 1 else scores - scores.mean(axis=1, keepdims=True)
 
     def extended(self, style: Style, count: int, seed: np.ndarray, stop: np.ndarray) -> "BoostingChain":
@@ -115,4 +116,4 @@ def _plan(table: RankedTable, style: Style) -> GrowthPlan:
     # Each round overwrites these. The weights are a bound on what their mean will be.
     weights = np.full(table.n_rows, 3.0 * growing.MEAN_DRAWN_WEIGHT + 1)
     targets = Targets(np.ones((1, table.n_rows)), weights=weights)
-    return GrowthPlan(table, targets, settings, Sampling(table.n_rows), 1)
+    return GrowthPlan(table, targets, settings, Sampling(table.n_rows))

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.forest import tree_arrays as arrays
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count

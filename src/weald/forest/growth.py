@@ -53,7 +53,7 @@ def grow_trees(
     `stop` is one uint8. When another thread sets it, InterruptedError is raised at once.
     """
     stop = np.zeros(1, np.uint8) if stop is None else stop
-    plan = GrowthPlan(table, targets, settings, sampling, threads)
+    plan = GrowthPlan(table, targets, settings, sampling)
     per_batch = max(1, min(_BATCH_ROWS // table.n_rows, len(seeds) // (3 * threads)))
     batches: dict[int, list[Tree]] = {}
 

@@ -11,7 +11,7 @@ import numpy as np
 from weald.forest.threads import share_out
 from weald.forest.tiles import is_sparse
 from weald.jit.structs import address_of
-from weald.kernels import kernel, prepare
+from weald.kernels import kernel
 from weald.kernels.layouts.growing import RankColumn
 from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 from weald.tables.features import Features, column_of, compressed, shape_of
@@ -22,7 +22,6 @@ _MOST_HASHED = 2**14  # Distinct values.
 _FEWEST_HASHED_ROWS = 1000
 _FEWEST_RADIX_ROWS = 600  # From here, a radix sort beats NumPy's: several times on some processors.
 _LINE = 16  # Columns of a row-major array that share a cache line.
-_KERNELS = [f"ranking.{name}" for name in ("number_values", "look_up_ranks", "list_keys", "assign_ranks")]
 
 
 @dataclass
@@ -61,7 +60,6 @@ class RankedTable:
 
 
 def rank_table(features: Features, level_counts: np.ndarray, threads: int) -> RankedTable:
-    prepare(_KERNELS, threads)
     n_rows, n_features = shape_of(features)
     ranges = np.zeros((2, 0 if is_sparse(features) else n_features))
     table = RankedTable(n_rows, level_counts, np.zeros(n_features, RankColumn.dtype), ranges)

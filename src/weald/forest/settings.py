@@ -1,10 +1,10 @@
 """What a forest is asked to be: its settings, its targets, and how it draws rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.kernels import kernel
 from weald.kernels.layouts.growing import Bag
 

@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SIGNAL_SECONDS = 0.05  # On Windows, Ctrl-C is noticed only between waits.
 
 
 @cache
@@ -34,6 +36,14 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     return max(1, _usable_cores() + 1 + (n_jobs or -1))
+
+
+def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """The function's results, in the order of the items."""
+    results: dict[int, Result] = {}
+    numbered = list(enumerate(items))
+    share_out(lambda own: results.update((place, function(item)) for place, item in own), numbered, threads)
+    return [results[place] for place in range(len(items))]
 
 
 def share_out(
@@ -69,6 +79,8 @@ def share_out(
         try:
             futures = [pool.submit(guarded) for _ in range(threads - (stop is None))]
             own = [guarded()] if stop is None else []
+            while wait(futures, _SIGNAL_SECONDS).not_done:
+                pass
             return own + [future.result() for future in futures]
         except BaseException:
             abandon()

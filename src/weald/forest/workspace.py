@@ -12,7 +12,7 @@ from weald.forest.ranks import SPARE_BYTES, RankedTable
 from weald.forest.settings import Sampling, Settings, Targets
 from weald.forest.tree import level_offsets
 from weald.jit.structs import PADDING, address_of
-from weald.kernels import kernel, prepare
+from weald.kernels import kernel
 from weald.kernels.layouts import growing
 from weald.kernels.layouts.growing import BATCH, MOST_BINS, CandidateCuts, Grower, TreeState
 from weald.kernels.layouts.nodes import TreeNode
@@ -41,23 +41,20 @@ def _has_class_planes(targets: Targets, criterion: str) -> bool:
     return len(targets.n_classes) == 1 and (targets.n_classes, criterion) != ((2,), "gini")
 
 
-def grower_kernels(settings: Settings, targets: Targets, sparse: bool, has_levels: bool) -> dict[str, str]:
-    """The names of the grower's kernel and of those that it calls. The slowest to compile come first."""
+def _step_names(settings: Settings, targets: Targets, sparse: bool) -> dict[str, str]:
+    """The kernels that the grower calls."""
     search = "splitter.drawn" if settings.draws_cuts else "splitter.best"
     if settings.criterion == "absolute_error":
         search += "_medians"
     summarise, pick = _CRITERION_KERNELS[settings.criterion, _has_class_planes(targets, settings.criterion)]
-    names = {"search": f"{search}_sparse" if sparse else search, "grow": "grower.grow_trees"}
-    names |= {"summarise": summarise, "pick": pick}
-    return names | ({"order_levels": "level_order.order_levels"} if has_levels else {})
+    names = {"search": f"{search}_sparse" if sparse else search, "summarise": summarise, "pick": pick}
+    return names | {"order_levels": "level_order.order_levels"}
 
 
 class GrowthPlan:
     """One fit's inputs in the form that kernels read. `new_grower` adds a thread's own memory."""
 
-    def __init__(
-        self, table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling, threads: int
-    ) -> None:
+    def __init__(self, table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling) -> None:
         self.table, self.settings, self.sampling, self.width = table, settings, sampling, targets.width
         self.by_class = _has_class_planes(targets, settings.criterion)
         self.by_medians = settings.criterion == "absolute_error"
@@ -75,9 +72,8 @@ class GrowthPlan:
         self.columns, self.capacity = self._columns(), self._capacity()
         self.data = self._targets(targets) | self._weights(targets)
         self.limits = self._limits()
-        names = grower_kernels(settings, targets, table.sparse, bool(len(self.categorical)))
-        prepare(list(names.values()), threads)
-        self.kernels = {job: kernel(name) for job, name in names.items() if job != "grow"}
+        steps = _step_names(settings, targets, table.sparse)
+        self.kernels = {step: kernel(name) for step, name in steps.items()}
 
     def _columns(self) -> np.ndarray:
         columns = self.table.columns.copy()

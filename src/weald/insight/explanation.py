@@ -1,11 +1,11 @@
 """Shapley values together with the rows and the names that make sense of them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.insight.explanation_plot import plot_explanation
 from weald.insight.phrasing import cell_in_words, cells_as_given, require_count
 from weald.insight.shapley import expected_value, shap_values

@@ -1,4 +1,4 @@
-"""Turns Python functions on structs into cached machine code. It knows nothing of forests.
+"""Turns Python functions on structs into machine code, and loads it. It knows nothing of forests.
 
-Calling a kernel needs only `structs` and `native`, neither of which imports Numba.
+An installed weald uses only `structs`, `platforms` and `native`, none of which imports Numba.
 """

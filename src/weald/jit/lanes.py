@@ -11,12 +11,14 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald.jit.lowering import I32, I64, call_llvm, inlined, instruction, primitive, typed_pointer
+from weald.jit.lowering import I32, I64, call_llvm, float_of, inlined, instruction, primitive, typed_pointer
 
 LANES = 8
 WIDE = 16  # 32-bit integers are half the size of doubles, so twice as many fit.
 Lanes = Any
 LOG_TWO = 0.6931471805599453
+_LOG_TWO_FRONT, _LOG_TWO_REST = 0.693359375, -2.1219444005469057e-4  # Whole multiples of the first are exact.
+_STRIP_FRACTION = 1.5 * 2.0**52
 
 _ELEMENTS = {
     types.float64: (ir.DoubleType(), "f64"),
@@ -176,6 +178,17 @@ def log_lanes(x: Lanes) -> Lanes:
     odd_terms = (((z4 * (2 / 19) + 2 / 15) * z4 + 2 / 11) * z4 + 2 / 7) * z4 + 2 / 3
     even_terms = (((z4 * (2 / 17) + 2 / 13) * z4 + 2 / 9) * z4 + 2 / 5) * z4 + 2.0
     return exponent * LOG_TWO + z * (even_terms + odd_terms * z2)
+
+
+@inlined
+def exp_of(x: float) -> float:
+    """exp(k ln 2 + r) = 2**k exp(r), for |x| < 700. Unlike the system's, it is the same everywhere."""
+    k = (x * (1 / LOG_TWO) + _STRIP_FRACTION) - _STRIP_FRACTION
+    r = (x - k * _LOG_TWO_FRONT) - k * _LOG_TWO_REST
+    # Padé's approximant of degree 6 reaches double precision for |r| <= ln(2) / 2.
+    r2 = r * r
+    even, odd = ((r2 + 840.0) * r2 + 75_600.0) * r2 + 665_280.0, r * ((r2 * 42.0 + 10_080.0) * r2 + 332_640.0)
+    return (1.0 + 2.0 * odd / (even - odd)) * float_of((int(k) + 1023) << 52)
 
 
 @inlined

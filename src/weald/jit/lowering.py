@@ -17,17 +17,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 
 FLAGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+EXPORTED: list[Any] = []
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
-    """A kernel, or a function that kernels call."""
+    """A function that kernels call."""
     return cast(Function, njit(**FLAGS, **_NO_WRAPPERS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A function that is copied into each caller."""
     return cast(Function, njit(**FLAGS, **_NO_WRAPPERS, forceinline=True)(function))
+
+
+def exported(function: Function) -> Function:
+    """A kernel: a function of one struct, which Python loads by its name. Other kernels inline it."""
+    EXPORTED.append(inlined(function))
+    return EXPORTED[-1]
 
 
 def primitive(signature_of: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -124,7 +131,7 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def item_pointer(builder: Any, span_type: SpanType, span: Any, index: Any, count: Any = 1) -> Any:
-    """The address of `count` items. With NUMBA_BOUNDSCHECK=1, one outside the span aborts the process."""
+    """The address of `count` items. With bounds checks, one outside the span aborts the process."""
     if config.BOUNDSCHECK:
         count = I64(count) if isinstance(count, int) else count
         last = builder.sub(builder.extract_value(span, 1), count)
@@ -192,7 +199,7 @@ def _get_slice(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 
 @primitive(lambda kernel, struct: types.none)
 def run(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Call the kernel whose address a struct holds. Each is compiled apart, and only if it is needed."""
+    """Call the kernel whose address a struct holds. Each is compiled apart."""
     function = builder.bitcast(arguments[0], ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer())
     builder.call(function, arguments[1:])
 

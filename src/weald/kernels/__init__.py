@@ -5,5 +5,4 @@ The rest of weald imports only this module and `layouts`, neither of which needs
 
 from weald.jit.native import KernelLibrary
 
-_library = KernelLibrary(__name__)
-kernel, prepare, foresee = _library.kernel, _library.prepare, _library.foresee
+kernel = KernelLibrary(__name__).kernel

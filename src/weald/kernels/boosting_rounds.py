@@ -4,11 +4,9 @@ A round draws rows, favouring those with most to learn, and the grower grows a t
 rows pass through the tree, and each leaf takes one damped Newton step on the rows that reach it.
 """
 
-import math
-
 from weald.jit.cross_lane import count_true, load_each, store_packed, total
-from weald.jit.lanes import LANES, counting_from, load, splat, store
-from weald.jit.lowering import compiled, inlined, run
+from weald.jit.lanes import LANES, counting_from, exp_of, load, splat, store
+from weald.jit.lowering import compiled, exported, inlined, run
 from weald.jit.structs import Floats, Ints
 from weald.kernels.gathering import rank_at
 from weald.kernels.layouts import growing
@@ -136,7 +134,7 @@ def _step_one_score(job: BoostingJob, rows: Ints) -> float:
         row = rows[place]
         gradient, hessian = gradient + weights[row] * gradients[row], hessian + weights[row] * hessians[row]
     step = _step(job, gradient, hessian)
-    factor, addend = (math.exp(step), _TINY) if job.loss == growing.LOGISTIC_LOSS else (1.0, step)
+    factor, addend = (exp_of(step), _TINY) if job.loss == growing.LOGISTIC_LOSS else (1.0, step)
     for place in range(len(rows)):
         estimates[rows[place]] = estimates[rows[place]] * factor + addend
     return step
@@ -157,7 +155,7 @@ def _step_classes(job: BoostingJob, rows: Ints, steps: Floats) -> None:
         gradients[int(job.truth[rows[place]])] -= job.weights[rows[place]]
     for label in range(job.width):
         steps[label] = _step(job, gradients[label], hessians[label])
-        factors[label] = math.exp(steps[label])
+        factors[label] = exp_of(steps[label])
     for place in range(len(rows)):
         shares = job.estimates[rows[place] * stride :]
         scale = 1.0 / _dot(shares, factors, stride)
@@ -197,7 +195,7 @@ def _pass_rows(job: BoostingJob, tree: GrowerOutput) -> None:
             children[0], children[1], children[2], children[3] = start, middle, middle, end
 
 
-@compiled
+@exported
 def add_rounds(job: BoostingJob) -> None:
     grower = job.grower
     for index in range(len(job.seeds)):

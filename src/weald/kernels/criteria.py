@@ -12,7 +12,7 @@ import numpy as np
 from weald.jit import lanes
 from weald.jit.cross_lane import lane, largest, smallest
 from weald.jit.lanes import LANES, Lanes, counting_from, load, log_lanes, splat, where, x_log_x
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import exported, inlined
 from weald.jit.structs import Floats, Kernel
 from weald.kernels.layouts.growing import FALLING, RISING, ROW_MARK, Grower
 
@@ -131,7 +131,7 @@ def _is_monotonic(g: Grower, at: int, left: Lanes, right: Lanes) -> Lanes:
 
 
 def _picker(gain_of: Callable[..., Lanes], by_class: bool = False, values_of: Any = _means) -> Kernel:
-    @compiled
+    @exported
     def pick(g: Grower) -> None:
         current, n_candidates = g.current, g.candidates.count
         least_rows, most_rows = float(g.settings.min_leaf), float(current.size - g.settings.min_leaf)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.jit.lowering import bits_of, compiled, inlined, run
+from weald.jit.lowering import bits_of, compiled, exported, inlined, run
 from weald.kernels import row_lists
 from weald.kernels.candidates import between
 from weald.kernels.criteria import unmarked
@@ -205,7 +205,7 @@ def _finish_tree(g: Grower) -> None:
         output.level_ranks = output.level_ranks[g.data.categories[index].n_levels :]
 
 
-@compiled
+@exported
 def grow_trees(g: Grower) -> None:
     """Grow a tree for each seed, and leave in its place the seed that was finally used."""
     for tree in range(len(g.seeds)):

@@ -5,7 +5,7 @@ levels, whose means are mostly noise, sit together at the overall mean in order 
 random. Levels that the tree has not seen share one rank, as the rarest of all.
 """
 
-from weald.jit.lowering import compiled, write_narrow
+from weald.jit.lowering import compiled, exported, write_narrow
 from weald.jit.structs import Ints
 from weald.kernels.candidates import fill_cells
 from weald.kernels.criteria import unmarked
@@ -82,7 +82,7 @@ def _order_column(g: Grower, category: CategoryCodes) -> None:
         write_narrow(ranks, size_shift, rows[j], table[levels[j]])
 
 
-@compiled
+@exported
 def order_levels(g: Grower) -> None:
     """Runs on the root, once it is summed up."""
     for index in range(len(g.data.categories)):

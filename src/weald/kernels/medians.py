@@ -6,7 +6,7 @@ a step or so, which gives the loss on one side of every cut in one pass.
 
 import numpy as np
 
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import compiled, exported, inlined
 from weald.kernels.candidates import draw_cut, make_room
 from weald.kernels.criteria import LEFT_MEDIAN_PLANE, LOSS_PLANE, RIGHT_MEDIAN_PLANE, left_sums, unmarked
 from weald.kernels.gathering import find_range
@@ -18,7 +18,7 @@ from weald.kernels.sorting import sort_stably
 _NEARLY_HALF, _JUST_OVER_HALF = 0.5 - 1e-13, 0.5 + 1e-13  # Fractional weights add up with rounding.
 
 
-@compiled
+@exported
 def summarise(g: Grower) -> None:
     """The payload holds each target's ranks after the targets. Places count from 1, between two sentinels."""
     values(g)

@@ -2,7 +2,7 @@
 
 from weald.jit.cross_lane import count_true, interleave, total
 from weald.jit.lanes import LANES, LOG_TWO, counting_from, load, splat, store, where, x_log_x
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import compiled, exported, inlined
 from weald.kernels.criteria import unmarked
 from weald.kernels.layouts.growing import Grower
 from weald.kernels.row_lists import node_targets
@@ -77,7 +77,7 @@ def _sum_first_target(g: Grower) -> float:
     return total(squares) - target_sum * target_sum / weight
 
 
-@inlined
+@exported
 def values(g: Grower) -> None:
     """For squared error, and for Gini on several outputs, whose targets are one-hot."""
     squares = _sum_first_target(g)
@@ -89,7 +89,7 @@ def values(g: Grower) -> None:
         _count_in_own_plane(g)
 
 
-@compiled
+@exported
 def deviations(g: Grower) -> None:
     """One target, and its square as plane 2."""
     g.node.impurity = max(_sum_first_target(g), 0.0) / g.node.weight
@@ -99,7 +99,7 @@ def deviations(g: Grower) -> None:
         _count_in_own_plane(g)
 
 
-@compiled
+@exported
 def counts(g: Grower) -> None:
     """Impurity is half the Poisson deviance."""
     values(g)
@@ -114,7 +114,7 @@ def counts(g: Grower) -> None:
     g.node.impurity = max(total(deviance), 0.0) / (g.node.weight * g.data.n_outputs)
 
 
-@inlined
+@exported
 def classes(g: Grower) -> None:
     """A plane for each class present, holding its rows' tallies. Impurity is Gini's."""
     size, tallies, labels, pairs = g.whole.size, g.node.payload, node_targets(g, 0), g.whole.pairs
@@ -158,13 +158,13 @@ def _set_entropy(g: Grower, first_plane: int, rounder: float) -> None:
     g.node.impurity = total(nats) / (LOG_TWO * g.data.n_outputs)
 
 
-@compiled
+@exported
 def class_entropy(g: Grower) -> None:
     classes(g)
     _set_entropy(g, 0, g.data.rounder)
 
 
-@compiled
+@exported
 def one_hot_entropy(g: Grower) -> None:
     values(g)
     _set_entropy(g, 1, 0.0)

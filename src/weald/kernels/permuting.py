@@ -6,7 +6,7 @@ for all the groups and donors, and only what lies beyond each such node is walke
 
 from weald.jit.cross_lane import count_true, lane, load_each, store_packed
 from weald.jit.lanes import LANES, counting_from, greater, load, splat, store, where
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import compiled, exported, inlined
 from weald.jit.structs import Floats, Span
 from weald.kernels import routing
 from weald.kernels.layouts.nodes import TreeNode
@@ -138,7 +138,7 @@ def _follow_own_paths(job: Shuffle, index: int, first: int, count: int) -> None:
             n_detours = 0
 
 
-@compiled
+@exported
 def shuffle(job: Shuffle) -> None:
     walk = job.walk
     routing.read_levels(walk)

@@ -1,6 +1,6 @@
 """Meinshausen's (2006) weights: each tree shares one vote among the training rows in a new row's leaf."""
 
-from weald.jit.lowering import bit_count, compiled, inlined
+from weald.jit.lowering import bit_count, exported, inlined
 from weald.jit.structs import Floats, Ints
 from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling
 
@@ -8,7 +8,7 @@ _BIT = (1 << WORD_SHIFT) - 1
 _SHORTFALL = 1.0 - 1e-12  # A sum of votes that misses a share by rounding alone has reached it.
 
 
-@compiled
+@exported
 def group_rows(job: LeafGrouping) -> None:
     """A counting sort, filled from the back, which turns each leaf's end into its start."""
     leaves, starts, n_rows = job.leaves, job.starts, len(job.leaves)
@@ -73,7 +73,7 @@ def _count_votes(job: QuantilePooling, found: Floats) -> None:
         found[rest] = job.targets[row]
 
 
-@compiled
+@exported
 def pool(job: QuantilePooling) -> None:
     n_trees, n_shares = len(job.roots), len(job.shares)
     for row in range(len(job.leaves) // n_trees):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.jit.lowering import bits_of, compiled, float_of, inlined, write_narrow
+from weald.jit.lowering import bits_of, exported, float_of, inlined, write_narrow
 from weald.jit.structs import Ints, Longs
 from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 
@@ -35,7 +35,7 @@ def _number_chunk(job: Numbering, cells: Any, column: int, first: int) -> None:
     job.n_distinct[column] = count
 
 
-@compiled
+@exported
 def number_values(job: Numbering) -> None:
     for chunk in range((job.n_rows + _CHUNK - 1) // _CHUNK):
         for column in range(len(job.n_distinct)):
@@ -47,7 +47,7 @@ def number_values(job: Numbering) -> None:
                 _number_chunk(job, job.cells, column, chunk * _CHUNK)
 
 
-@compiled
+@exported
 def look_up_ranks(job: RankLookup) -> None:
     n_rows, ranks, width = job.numbering.n_rows, job.ranks, len(job.ranks_of_places) // len(job.columns)
     for index in range(len(job.columns)):
@@ -99,7 +99,7 @@ def _radix_sort(job: Ranking, order: Longs, telling_bits: int) -> None:
             order[place] = source[place]
 
 
-@compiled
+@exported
 def list_keys(job: Ranking) -> None:
     """Fill `keys` and `order`, and sort the latter if there are `digit_counts`."""
     n_rows, front = job.n_rows, ~job.row_mask
@@ -116,7 +116,7 @@ def list_keys(job: Ranking) -> None:
             _radix_sort(job, order, differing & front & (used | -used))
 
 
-@compiled
+@exported
 def assign_ranks(job: Ranking) -> None:
     n_rows, row_mask, values, in_order = job.n_rows, job.row_mask, job.values, True
     for column in range(len(job.n_values)):

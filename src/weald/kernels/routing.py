@@ -8,7 +8,7 @@ from typing import Any
 
 from weald.jit.cross_lane import count_true, load_each, load_records, prefetch, store_packed
 from weald.jit.lanes import LANES, Lanes, counting_from, greater, halved, load, store, where
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import compiled, exported, inlined
 from weald.jit.structs import LINE_BYTES, Floats, Ints, Span
 from weald.kernels.layouts import nodes as encoding
 from weald.kernels.layouts.nodes import TreeNode
@@ -157,7 +157,7 @@ def add_leaf(sums: Floats, all_values: Floats, number: float, scale: float, widt
     store(sums, width - LANES, last)
 
 
-@compiled
+@exported
 def route(walk: Walk) -> None:
     """One tree at a time over the whole tile, so that each tree is fetched from memory once."""
     n_trees, sums, width = len(walk.trees), walk.sums, walk.width
@@ -201,7 +201,7 @@ def _take_row_down(walk: Walk, trees: Span[TreeView], row: Floats) -> None:
         n_moving = kept
 
 
-@compiled
+@exported
 def average_few(walk: Walk) -> None:
     """The mean leaf value of rows that are too few to fill lanes. The tile holds one row after another."""
     width = walk.width

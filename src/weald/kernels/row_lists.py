@@ -9,7 +9,7 @@ range into the other of two lists, left rows first and each side in its old orde
 
 from weald.jit.cross_lane import count_true, store_packed
 from weald.jit.lanes import LANES, load, store
-from weald.jit.lowering import compiled, inlined, write_narrow
+from weald.jit.lowering import compiled, exported, inlined, write_narrow
 from weald.jit.structs import Floats, Ints
 from weald.kernels.gathering import rank_at
 from weald.kernels.layouts.growing import ROW_MARK, Bag, Grower
@@ -17,7 +17,7 @@ from weald.kernels.randomness import advanced, below, fraction, scrambled
 from weald.kernels.sorting import last_at_most
 
 
-@compiled
+@exported
 def draw_bag(bag: Bag) -> None:
     n_units, cumulative, state = bag.n_units, bag.cumulative, scrambled(bag.seed)
     counts = bag.unit_counts if len(bag.groups) else bag.counts

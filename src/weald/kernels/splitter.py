@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from weald.jit.cross_lane import count_true, store_packed
 from weald.jit.lanes import LANES, counting_from, load
-from weald.jit.lowering import compiled, float_of, inlined, run
+from weald.jit.lowering import compiled, exported, float_of, inlined, run
 from weald.jit.structs import Kernel
 from weald.kernels import gathering
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
@@ -112,7 +112,7 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
             place += 1
         run(g.pick, g)
 
-    @compiled
+    @exported
     def search(g: Grower) -> None:
         current = g.current
         _mark_positions(g, True)

@@ -1,13 +1,13 @@
 """Passes over the nodes of one fitted tree: preorder, paths, pruning, and the statistics of splits."""
 
-import math
-
-from weald.jit.lowering import compiled, inlined
+from weald.jit.cross_lane import lane
+from weald.jit.lanes import splat, x_log_x
+from weald.jit.lowering import exported, inlined
 from weald.kernels.layouts.tree_jobs import DecisionPaths, Preorder, Pruning, SplitStatistics, SubtreeSums
 from weald.kernels.routing import feature_of, is_split
 
 
-@compiled
+@exported
 def list_preorder(job: Preorder) -> None:
     nodes, stack, n_stacked = job.nodes, job.stack, 1
     stack[0] = 0
@@ -17,7 +17,7 @@ def list_preorder(job: Preorder) -> None:
         n_stacked += 1 if is_split(nodes[index].test) else -1
 
 
-@compiled
+@exported
 def link_preorder(job: Preorder) -> None:
     """Set `order` and each node's `left` from a well-formed `is_split`, as depth-first growth would."""
     nodes, stack, n_stacked, n_linked = job.nodes, job.stack, 1, 1
@@ -30,7 +30,7 @@ def link_preorder(job: Preorder) -> None:
         n_stacked, n_linked = n_stacked + 2 * splits - 1, n_linked + 2 * splits
 
 
-@compiled
+@exported
 def add_up(job: SubtreeSums) -> None:
     nodes, columns, width = job.nodes, job.columns, job.width
     for index in range(len(nodes) - 1, -1, -1):
@@ -40,7 +40,7 @@ def add_up(job: SubtreeSums) -> None:
                 columns[index * width + column] += columns[left + column] + columns[left + width + column]
 
 
-@compiled
+@exported
 def prune(job: Pruning) -> None:
     """Find the smallest subtree of least cost, which is where weakest-link pruning ends."""
     nodes, costs, kept = job.nodes, job.costs, job.kept
@@ -53,7 +53,7 @@ def prune(job: Pruning) -> None:
             kept[nodes[index].left] = kept[nodes[index].left + 1] = 0
 
 
-@compiled
+@exported
 def write_paths(job: DecisionPaths) -> None:
     leaves, parents, cursors, first_node = job.leaves, job.parents, job.cursors, job.first_node
     for row in range(len(leaves)):
@@ -66,7 +66,7 @@ def write_paths(job: DecisionPaths) -> None:
 
 @inlined
 def _x_log_x(x: float) -> float:
-    return x * math.log(x) if x > 0.0 else 0.0
+    return lane(x_log_x(splat(x)), 0)
 
 
 @inlined
@@ -99,7 +99,7 @@ def _fill_leaves(job: SplitStatistics) -> int:
     return n_splits
 
 
-@compiled
+@exported
 def merge_leaves(job: SplitStatistics) -> None:
     """With children's weights l and r and means a and b, squared error falls by l r (a - b)^2 / (l + r)."""
     nodes, weights, values, entropies, width = job.nodes, job.weights, job.values, job.entropies, job.width

@@ -12,12 +12,12 @@ of Linear TreeSHAP. Rows lie in the vector lanes.
 """
 
 from weald.jit.lanes import LANES, load, splat, store, where
-from weald.jit.lowering import compiled, inlined
+from weald.jit.lowering import exported, inlined
 from weald.kernels.layouts.tree_jobs import Attribution, TreeExtent
 from weald.kernels.routing import feature_of, goes_left, is_leaf, is_split
 
 
-@compiled
+@exported
 def measure(job: TreeExtent) -> None:
     nodes, path, uses, depth, n_players = job.nodes, job.path, job.uses, 0, 0
     path[0] = job.depth = job.most_players = 0
@@ -115,7 +115,7 @@ def _leave(job: Attribution, depth: int, first: int, size: int) -> None:
     job.latest[edge.player] = edge.earlier
 
 
-@compiled
+@exported
 def attribute(job: Attribution) -> None:
     nodes, edges = job.nodes, job.edges
     edges[0].node, edges[0].share = 0, 1.0

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.model.linear import cells_of
 from weald.tables.features import Features, column_of, compressed, shape_of, take_rows
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from struct import Struct
 from typing import Any, Literal
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, number_of, seconds_of_ticks, show, text_of
 from weald.tables.dates import (

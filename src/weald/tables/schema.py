@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.limits import MAX_COLUMNS, MAX_ROWS
 from weald.tables.column import UNREADABLE, Column, RowEncoder
 from weald.tables.features import Features, column_of

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.forest.settings import Targets, leaf_width
 from weald.limits import MAX_CLASSES
 from weald.tables.levels import LevelCodes, level_of

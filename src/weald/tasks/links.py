@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from weald import arithmetic
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -29,7 +31,7 @@ class Exp:
     def inverse(self, values: np.ndarray) -> np.ndarray:
         if (least := values.min(initial=1.0)) + self.offset <= 0:
             raise ValueError(f"The model has a log target, so it cannot be judged on the value {least:g}.")
-        return np.log(values + self.offset)
+        return arithmetic.log(values + self.offset)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Logistic:
         return odds / odds.sum(axis=-1, keepdims=True)
 
     def inverse(self, shares: np.ndarray) -> np.ndarray:
-        return np.log(shares / (1.0 - shares) if shares.shape[-1] == 1 else shares)
+        return arithmetic.log(shares / (1.0 - shares) if shares.shape[-1] == 1 else shares)
 
 
 Link = Identity | Exp | Logistic

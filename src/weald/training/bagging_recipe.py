@@ -15,8 +15,6 @@ from weald.forest.ranks import RankedTable, rank_table
 from weald.forest.settings import Sampling, Settings, Targets, tree_seeds
 from weald.forest.threads import thread_count
 from weald.forest.tree import Tree
-from weald.forest.workspace import grower_kernels
-from weald.kernels import foresee
 from weald.model.model import Model
 from weald.model.terms import BaggedTerm
 from weald.progress import progress_bar
@@ -38,11 +36,7 @@ class GrowthJob:
     seeds: np.ndarray  # Of the trees that a warm start does not already have.
 
     def rank(self, threads: int) -> RankedTable:
-        features, level_counts = self.data.features, self.blank.schema.level_counts
-        sparse = not isinstance(features, list | np.ndarray)
-        kernels = grower_kernels(self.settings, self.targets, sparse, bool(level_counts.any()))
-        foresee(*kernels.values(), "routing.route")
-        return rank_table(features, level_counts, threads)
+        return rank_table(self.data.features, self.blank.schema.level_counts, threads)
 
     def grow(
         self,

@@ -39,7 +39,8 @@ class Trend:
         highs[0] += highs[0] - lows[0] + 1
         lows[1:], highs[1:] = 1, [12, 31][: len(used) - 1]
         units = _CALENDAR_SECONDS[: len(used)] if self.clock.kind == "calendar" else np.ones(1)
-        times, values = np.nan_to_num(cells - centres) @ units, task.perfect_scores(data.truth)[:, 0]
+        times = (np.nan_to_num(cells - centres) * units).sum(axis=1)
+        values = task.perfect_scores(data.truth)[:, 0]
         weights = data.relative_weights * (times >= np.quantile(times, 1 - self.window, method="lower"))
         # Each series is compared with itself, so that one which joins late makes no trend.
         series = series_of(data.features, self.series)

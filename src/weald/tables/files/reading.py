@@ -139,14 +139,11 @@ def read_for_fit(
 
 def _report_serial_dates(column: pl.Series) -> None:
     """Nothing tells them from prices or postcodes for sure, so they stay numbers."""
-    if (
-        (first := column.first()) in _SERIAL_DATES
-        and column.min() in _SERIAL_DATES
-        and column.max() in _SERIAL_DATES
-    ):
+    if all(pick() in _SERIAL_DATES for pick in (column.first, column.min, column.max)):
+        first = str(column.first())
         logging.getLogger("weald").warning(
             f"Column {column.name!r} is read as numbers. If they are a spreadsheet's dates ({first} is "
-            f"{date_in(str(first), 'ymd')}), format them as dates and save the file again."
+            f"{date_in(first, 'ymd')}), format them as dates and save the file again."
         )
 
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import logging
+import os
 import re
 import shutil
 import sys
@@ -36,27 +37,27 @@ class Source:
     def __init__(self, name: str, stream: Any, stack: ExitStack) -> None:
         self.name, self._stack = name, stack
         self.code_page: str | None = None  # Of the text so far, unless that is a form of Unicode.
+        is_file = getattr(stream, "name", None) == name and stream.seekable()
+        # The file's path while its bytes are the very content, and while they are also seen to be UTF-8.
+        self._path = self.utf8_path = os.path.abspath(name) if is_file else None
         self._unpack(stream)
-        # The file's path, as long as its bytes are seen to be the very text.
-        self.utf8_path = name if self._can_seek and getattr(stream, "name", None) == name else None
         if self.container == "workbook" and self.stream.peek(2).startswith(b"PK"):
-            archive = stack.enter_context(zipfile.ZipFile(self.seekable()))
+            archive = stack.enter_context(zipfile.ZipFile(self.on_disk()))
             if {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
                 files = [each for each in archive.namelist() if not re.search(r"(?:^|/)(?:\.|__|$)", each)]
                 if len(files) != 1:
                     raise ValueError(
                         f"{name} holds {len(files)} files: {show(files)}. Unpack the table first."
                     )
-                self.utf8_path = None
+                self._path = self.utf8_path = None
                 self._unpack(stack.enter_context(archive.open(files[0])))
 
     def _unpack(self, stream: Any) -> None:
         buffered = _Nameless(stream)
         self._stack.callback(buffered.detach)  # Standard input stays open.
         self.stream = cast(Any, xopen(buffered, "rb", threads=0))
-        self._can_seek = (
-            self.stream is buffered and isinstance(stream, io.BufferedReader) and stream.seekable()
-        )
+        if self.stream is not buffered:
+            self._path = self.utf8_path = None
         start = self.stream.peek(64)
         self.container = next(
             (kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), "text"
@@ -64,16 +65,17 @@ class Source:
         if json := _JSON.match(start):
             self.container = "json" if json[1] else "json lines"
 
-    def seekable(self) -> Any:
-        """The whole content, for formats that keep their index at the end. A pipe goes to disk first."""
-        if not self._can_seek:
-            copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(self.stream, copy)
-            self.stream, self._can_seek = copy, True
-        # polars maps a plain file, but would read a wrapper's whole content into memory.
-        file: Any = self.stream.raw if isinstance(self.stream, _Nameless) else self.stream
-        file.seek(0)
-        return file
+    def on_disk(self) -> str:
+        """A path to the whole content, for formats that keep their index at the end.
+
+        On Windows, polars would read an open file into memory.
+        """
+        if self._path is None:
+            folder = self._stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            with open(path := os.path.join(folder, "table"), "wb") as copy:
+                shutil.copyfileobj(self.stream, copy)
+            self._path = path
+        return self._path
 
     def utf8_chunks(self, size: int, encoding: str | None, saved_page: str | None) -> Iterator[bytes]:
         """The text as UTF-8, about `size` bytes at a time. UTF-8 itself is left for the parser to check."""

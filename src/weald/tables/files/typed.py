@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -47,7 +48,8 @@ def columnar_parts(source: Source, size: int) -> Iterator[pl.LazyFrame]:
     elif source.container == "json":
         yield pl.from_dicts(json.load(source.stream), infer_schema_length=None, strict=False).lazy()
     else:
-        yield (pl.scan_parquet if source.container == "parquet" else pl.scan_ipc)(source.seekable())
+        scan = pl.scan_parquet if source.container == "parquet" else pl.scan_ipc
+        yield scan(source.on_disk(), glob=False, hive_partitioning=False)
 
 
 def _record(line: bytes, place: str) -> dict[str, Any]:
@@ -64,7 +66,7 @@ class Sheet:
     """One sheet of a workbook: the named one, or else the only visible one that holds a table."""
 
     def __init__(self, source: Source, name: str | None, has_header: bool | None) -> None:
-        content = source.seekable().read()
+        content = Path(source.on_disk()).read_bytes()
         name, rows = _load_sheet(source.name, content, name)
         self.name = f"{source.name}, sheet {name!r}"
         head, tail = (

@@ -1,12 +1,13 @@
 """pandas frames, with or without pyarrow."""
 
 from collections import Counter
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from weald.caching import cached_property
 from weald.tables.dates import name_of_zone
 from weald.tables.features import Features
 from weald.tables.frames.arrays import plain_array

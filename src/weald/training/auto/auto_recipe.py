@@ -13,7 +13,6 @@ from weald.evaluation.holdout import latest_rows
 from weald.evaluation.scoring import HeldOut, out_of_bag_kind
 from weald.evaluation.structure import RowStructure
 from weald.forest.threads import thread_count
-from weald.kernels import foresee
 from weald.model.linear import LinearTerm
 from weald.model.model import Model
 from weald.progress import progress_bar
@@ -25,10 +24,6 @@ from weald.training.auto.search_data import SearchData
 from weald.training.recipe import Fit, Recipe
 from weald.training.trend import Trend, choose_trend
 
-_KERNELS = (
-    *("splitter.best", "grower.grow_trees", "splitter.drawn", "boosting_rounds.add_rounds", "routing.route"),
-    *("row_lists.draw_bag", "node_sums.values", "criteria.squared_error"),
-)
 _REPEATED_FOLDS = 3  # Fewer chains are quicker, and err a little more.
 
 
@@ -50,7 +45,6 @@ class AutoRecipe(Recipe):
         latest = None if data.times is None or self.outcome else latest_rows(data.times)
         weighed = data._replace(weights=task.weigh(self.class_weight, data.truth, data.weights))
         _require_rows_to_hold_out(weighed, latest)
-        foresee(*_KERNELS, *(["level_order.order_levels"] if level_counts.any() else []))
         line = self.trend and self.trend.fit(task, data)
         along = line.score(data.features) if line else np.zeros((data.n_rows, 1))
         standard, centre, unit = _standardised(task, weighed, along[:, 0])

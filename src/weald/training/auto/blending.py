@@ -7,6 +7,8 @@ from scipy.optimize import minimize, nnls
 
 from weald.training.auto.search_data import SearchData
 
+_GRAIN = 2.0**-24
+
 
 class Blend(NamedTuple):
     weights: np.ndarray  # Never negative: held-out scores of noise run against the truth.
@@ -14,7 +16,7 @@ class Blend(NamedTuple):
 
     def scores(self, stack: np.ndarray) -> np.ndarray:
         """From the parts' scores, as (parts, rows, width)."""
-        return self.intercept + np.tensordot(self.weights, stack, 1)
+        return sum((weight * part for weight, part in zip(self.weights, stack, strict=True)), self.intercept)
 
 
 def fit_blend(stack: np.ndarray, rows: SearchData, weights: np.ndarray, is_mean: bool) -> Blend:
@@ -25,12 +27,18 @@ def fit_blend(stack: np.ndarray, rows: SearchData, weights: np.ndarray, is_mean:
     roots = np.sqrt(weights)
     matrix, wanted = (stack[..., 0] * roots).T, rows.truth[:, 0] * roots
     if not is_mean:
-        return Blend(nnls(matrix, wanted)[0], np.zeros(1))
+        return Blend(_rounded(nnls(matrix, wanted)[0]), np.zeros(1))
     # Least squares on the simplex: any multiple of the best weights has the best ratio of error to sum.
     errors = matrix - wanted[:, None]
     errors /= np.linalg.norm(errors) or 1.0
     shares = nnls(np.vstack([errors, np.ones(len(stack))]), np.append(np.zeros(len(errors)), 1.0))[0]
+    shares = _rounded(shares / shares.sum())
     return Blend(shares / shares.sum(), np.zeros(1))
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """Without the last digits, which depend on the machine's BLAS."""
+    return np.round(numbers / _GRAIN) * _GRAIN
 
 
 def fit_intercept(scores: np.ndarray, rows: SearchData, weights: np.ndarray) -> np.ndarray:
@@ -59,7 +67,7 @@ def _least_loss(stack: np.ndarray, rows: SearchData, weights: np.ndarray, as_the
     options = {"ftol": 1e-5, "maxiter": 60}
     point = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
     found = point[:n_parts] / scales
-    return Blend(found, point[n_parts:] - found @ means)
+    return Blend(_rounded(found), _rounded(point[n_parts:] - found @ means))
 
 
 def cross_fitted_scores(stack: np.ndarray, rows: SearchData, is_mean: bool) -> np.ndarray:

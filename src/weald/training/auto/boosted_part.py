@@ -72,8 +72,7 @@ def _unstarted(rows: SearchData) -> _Chains:
 
 
 def _first_score(rows: SearchData, fold: int) -> np.ndarray:
-    weights = rows.weights * (rows.folds != fold)
-    return rows.task.loss.best_constant(weights @ rows.truth / weights.sum(), len(rows))
+    return rows.task.loss.best_constant(rows.mean(rows.truth, rows.weights * (rows.folds != fold)), len(rows))
 
 
 def _search(state: _Chains, trial: Trial) -> _Chains:

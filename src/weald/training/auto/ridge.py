@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve
+from scipy.linalg import block_diag
 
+from weald.arithmetic import orthonormal_rows, product, solve
+from weald.forest.threads import map_on_threads
 from weald.forest.tree import level_offsets
 from weald.model.linear import LinearFolds, LinearTerm, cells_of
 from weald.tables.features import column_of, take_rows
@@ -33,13 +35,18 @@ class Ridge:
         """The mean of the fits that each leave one fold out."""
         rows = trial.grown
         design = _Design(rows)
-        grams = [design.gram(held) for held in rows.held]
-        whole = np.sum(grams, axis=0)
-        solutions = np.array([[_solve(whole - gram, each) for each in self.penalties] for gram in grams])
-        owns = np.empty((len(self.penalties), *rows.truth.shape))
-        for held, of_fold in zip(rows.held, solutions, strict=True):
-            for chunk in _chunks(held):
-                owns[:, chunk] = design.matrix(chunk) @ of_fold
+        grams = map_on_threads(design.gram, rows.held, rows.threads)
+        whole, owns = np.sum(grams, axis=0), np.empty((len(self.penalties), *rows.truth.shape))
+
+        def fit_without(fold: int) -> list[np.ndarray]:
+            gram = whole - grams[fold]
+            solutions = [_solve(gram, penalty) for penalty in self.penalties]
+            for chunk in _chunks(rows.held[fold]):
+                scores = product(design.matrix(chunk), np.hstack(solutions))
+                owns[:, chunk] = np.hsplit(scores, len(solutions))
+            return solutions
+
+        solutions = np.array(map_on_threads(fit_without, range(rows.n_folds), rows.threads))
         best = int(np.argmin([rows.mean(((own - rows.truth) ** 2).sum(axis=1)) for own in owns]))
         by_fold = zip(*map(design.coefficients, solutions[:, best]), strict=True)
         slopes, effects, offsets = map(np.array, by_fold)
@@ -60,9 +67,7 @@ def _chunks(indices: np.ndarray) -> list[np.ndarray]:
 def _solve(gram: np.ndarray, penalty: float) -> np.ndarray:
     """The last unknown is the intercept, which goes free."""
     size = len(gram)
-    penalised = gram[:, :size] + np.diag([penalty] * (size - 1) + [1e-6])
-    factor = cho_factor(penalised, overwrite_a=True, check_finite=False)
-    return cho_solve(factor, gram[:, size:], check_finite=False)
+    return solve(gram[:, :size] + np.diag([penalty] * (size - 1) + [1e-6]), gram[:, size:])
 
 
 class _Design:
@@ -92,8 +97,7 @@ class _Design:
         # A ridge solution is a mixture of the rows, so a wide table needs only one unknown for each row.
         self.basis: np.ndarray | None = None
         if len(rows) < self.size - 1:
-            spanned = np.linalg.qr(self.matrix(np.arange(len(rows)))[:, :-1].T)[0]
-            self.basis = block_diag(spanned, 1.0)
+            self.basis = block_diag(orthonormal_rows(self.matrix(np.arange(len(rows)))[:, :-1]).T, 1.0)
 
     def matrix(self, chosen: np.ndarray) -> np.ndarray:
         blank, n_numeric = self.blank, len(self.scales)
@@ -103,25 +107,26 @@ class _Design:
         places = self.place_of_level[cells[:, n_numeric:].astype(np.intp) + blank.firsts]
         np.put_along_axis(matrix, places, _LEVEL_SCALE, axis=1)
         matrix[:, -1] = 1.0  # This also wipes out the rare levels.
-        return matrix if self.basis is None else matrix @ self.basis
+        return matrix if self.basis is None else product(matrix, self.basis)
 
     def gram(self, chosen: np.ndarray) -> np.ndarray:
-        """The weighted products of the columns with each other, and then with the truth."""
+        """The weighted products of the columns with each other (the upper half), and then with the truth."""
         total: Any = 0.0
         for chunk in _chunks(chosen):
-            roots = np.sqrt(self.rows.weights[chunk])[:, None]
-            matrix = self.matrix(chunk) * roots
-            total += np.hstack([matrix.T @ matrix, matrix.T @ (self.rows.truth[chunk] * roots)])
+            both = np.hstack([self.matrix(chunk), self.rows.truth[chunk]])
+            if self.rows.targets.weights is not None:
+                both *= np.sqrt(self.rows.weights[chunk])[:, None]
+            total += product(both.T, both, upper_only=True)[: -self.rows.targets.width]
         return total
 
     def coefficients(self, solution: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slopes in the features' own units, the levels' effects, and the intercept."""
-        solution = solution if self.basis is None else self.basis @ solution
+        solution = solution if self.basis is None else product(self.basis, solution)
         n_numeric, effects, offset = len(self.scales), self.blank.effects.copy(), solution[-1].copy()
         effects[self.levels] = _LEVEL_SCALE * solution[n_numeric:-1]
         ends = self.blank.firsts[1:]
         for own, counts in zip(np.split(effects, ends), np.split(self.counts, ends), strict=True):
-            mean = counts @ own / len(self.rows)
+            mean = (counts[:, None] * own).sum(axis=0) / len(self.rows)
             own -= mean
             offset += mean
         return solution[:n_numeric] / self.scales[:, None], effects, offset

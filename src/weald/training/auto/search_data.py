@@ -2,10 +2,10 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from weald.caching import cached_property
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.holdout import assign_folds
 from weald.forest.forest import Forest
@@ -59,9 +59,9 @@ class SearchData:
     def weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.targets.weights is None else self.targets.weights
 
-    def mean(self, values: np.ndarray) -> np.ndarray:
-        """The weighted mean over the rows."""
-        return self.weights @ values / self.weights.sum()
+    def mean(self, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The mean over the rows, with their own weights unless others are given."""
+        return np.average(values, axis=0, weights=self.weights if weights is None else weights)
 
     def loss(self, scores: np.ndarray) -> float:
         return float(self.mean(self.task.loss.of_rows(self.truth, scores)))
