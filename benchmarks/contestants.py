@@ -21,7 +21,6 @@ class Contestant:
     module: str
     is_exact = False
     takes_leaf_size = True
-    compiles = False
 
     def __init__(self, parameters: dict[str, int], is_classification: bool, scratch: Path) -> None:
         self.library = importlib.import_module(self.module)
@@ -68,7 +67,6 @@ class Contestant:
 
 class Weald(Contestant):
     package = module = "weald"
-    compiles = True
 
     def file_size(self, model: Any) -> int:
         path = self.scratch / "model.weald"

@@ -97,7 +97,7 @@ def frame_rows(tables: Path, name: str) -> Iterator[list[str]]:
     kind = weald.RandomForestClassifier if table.is_classification else weald.RandomForestRegressor
     inputs = {"array": code_features(frame), "pandas": frame, "polars": pl.from_pandas(frame)}
     models = {layout: kind(FRAME_TREES, random_state=0) for layout in inputs}
-    kind(2).fit(frame, y).predict(frame)  # Compiles the kernels.
+    kind(2).fit(frame, y).predict(frame)  # Loads the kernels.
     fits = {layout: best_time(partial(models[layout].fit, X, y), 3, 3) for layout, X in inputs.items()}
     predicts = {layout: best_time(partial(models[layout].predict, X), 3) for layout, X in inputs.items()}
     for layout in "pandas", "polars":

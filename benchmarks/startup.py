@@ -62,11 +62,6 @@ def house_fit(data: Path, folder: Path) -> tuple[object, ...]:
     return *WEALD, "fit", data / "train.csv", *columns, "-o", folder / "model"
 
 
-def time_first_fit(data: Path, folder: Path) -> None:
-    label = "The first `weald fit` after installing, House Prices"
-    report(label, 1, *house_fit(data, folder), WEALD_CACHE_DIR=str(folder / "kernels"))
-
-
 def time_small(data: Path, folder: Path) -> None:
     predict = *WEALD, "predict", folder / "model", data / "test.csv", "-o", folder / "out.csv"
     report("`weald fit --forest random`, House Prices", 2, *house_fit(data, folder), "--forest", "random")
@@ -102,7 +97,6 @@ def measure_streaming(_: Path, folder: Path) -> None:
 
 
 PARTS = {
-    "first-fit": time_first_fit,
     "small": time_small,
     "large": time_large,
     "streaming": measure_streaming,

@@ -27,8 +27,7 @@ def errors(split: Split, scores: np.ndarray) -> dict[str, float]:
 
 
 def _warm_up(contestant: Contestant, split: Split) -> None:
-    # Which kernels get compiled depends on the data, so a library that compiles must see all of it.
-    rows = slice(None if contestant.compiles else WARM_UP_ROWS)
+    rows = slice(WARM_UP_ROWS)
     parameters = contestant.parameters
     contestant.parameters = parameters | {"n_estimators": 2}
     model = contestant.fit(contestant.training_input(split.X_train[rows], split.y_train[rows]))

@@ -1,0 +1,7 @@
+"""Tells PyInstaller where weald's hook is."""
+
+import os
+
+
+def hook_folders() -> list[str]:
+    return [os.path.dirname(__file__)]
