@@ -36,7 +36,7 @@ def main() -> None:
     print("| From | `pip install` | First `weald fit` | Second | Ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder, url = Path(name), f"git+{ROOT.as_uri()}"
-        time_install("A git URL", f"weald @ {url}", data, folder / "git")
+        time_install("A git URL", url, data, folder / "git")
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, url)
         time_install("The wheel", next(folder.glob("*.whl")), data, folder / "wheel")
 
