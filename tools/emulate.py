@@ -126,8 +126,11 @@ def windows() -> Interpreter:
     wine = made_once("emulators", unpack_emulators) / "usr/lib/wine/wine64"
     create = ["micromamba", "create", "-qy", "-c", "conda-forge", "--platform", "win-64", f"python={PYTHON}"]
     python = made_once("windows", partial(run, *create, "--prefix")) / "python.exe"
+    site = installed("x86_64-pc-windows-msvc")
+    # Dask waits until it has seen the clock stand still, as Windows' own does and Wine's never does.
+    (site / "sitecustomize.py").write_text("import time\ntime.time = lambda: time.time_ns() // 10**7 / 100\n")
     return [wine, python], {
-        "PYTHONPATH": installed("x86_64-pc-windows-msvc"),
+        "PYTHONPATH": site,
         "WINEPREFIX": FOLDER / "wine",
         "WINEDEBUG": "-all",
         # Microsoft's own C library, and no dialog or debugger that would wait for ever.

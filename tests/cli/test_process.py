@@ -32,9 +32,7 @@ def test_predict_imports_no_slow_library(run, sales):
     )
 
 
-@pytest.mark.parametrize(
-    ("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)]
-)
+@pytest.mark.parametrize(("how", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
 def test_a_signal_halfway_leaves_the_earlier_output(model, how, status):
     header, rows = Path("test.csv").read_bytes().split(b"\n", 1)
     command = [*WEALD, "predict", "m", "-", "-o", "out.csv"]
@@ -44,10 +42,10 @@ def test_a_signal_halfway_leaves_the_earlier_output(model, how, status):
         while not any(draft.stat().st_size for draft in Path().glob(".out.csv.*")):
             assert process.poll() is None
             time.sleep(0.02)
-        process.send_signal(how)
+        process.send_signal(signal.Signals[how])
         assert (process.communicate()[1], process.returncode) == (b"", status)
     assert Path("out.csv").read_text() == "earlier"
-    assert how == signal.SIGKILL or not list(Path().glob(".out.csv.*"))
+    assert how == "SIGKILL" or not list(Path().glob(".out.csv.*"))
 
 
 @pytest.mark.parametrize(
