@@ -130,7 +130,7 @@ def windows() -> Interpreter:
     # Dask waits until it has seen the clock stand still, as Windows' own does and Wine's never does.
     (site / "sitecustomize.py").write_text("import time\ntime.time = lambda: time.time_ns() // 10**7 / 100\n")
     return [wine, python], {
-        "PYTHONPATH": site,
+        "PYTHONPATH": f"Z:{site}",  # Tests move to another drive.
         "WINEPREFIX": FOLDER / "wine",
         "WINEDEBUG": "-all",
         # Microsoft's own C library, and no dialog or debugger that would wait for ever.
