@@ -41,7 +41,7 @@ def download(station, year):
         return [read_day(*day) for day in days]
     except (OSError, HTTPException) as error:
         problem = error
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         problem = "the reply is not a series of daily temperatures"
     sys.exit(f"Could not download station {station} for {year}: {problem}. To use a file, pass --csv FILE.")
 

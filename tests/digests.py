@@ -36,6 +36,11 @@ VARIANTS = {
     "grid": {"criterion": "deviations", "grid_cuts": 5, "tree_features": 4},
     "best first": {"max_leaves": 40, "ccp_alpha": 0.001},
     "monotonic": {"directions": (0, 1, -1, 0, 1, 0, 0, 0)},
+    "quick": {"quick": True, "n_rows": 9000},
+    "quick, two classes": {"quick": True, "n_rows": 9000, "criterion": "gini", "n_classes": 2, "min_leaf": 3},
+    "quick, classes": {"quick": True, "n_rows": 9000, "criterion": "gini", "weights": "fractional"},
+    "quick, random cuts": {"random_cuts": True, "missing": 0.0, "max_features": 5},
+    "quick, random cuts, classes": {"random_cuts": True, "missing": 0.0, "criterion": "gini"},
     "copied subtrees": {"n_rows": 120_000, "min_leaf": 50},
 }
 BOOSTED = {

@@ -28,5 +28,7 @@ def test_each_public_class_name_is_used_once():
 
 
 def test_few_files_ask_whether_a_target_is_classes():
-    asking = sorted(path.name for path, text in SOURCES.items() if ASKS_FOR_CLASSES.search(text))
-    assert len(asking) <= 20, f"Let the task decide instead. These files ask: {asking}"
+    """Kernels have no task to ask."""
+    outside = {path: text for path, text in SOURCES.items() if "kernels" not in path.parts}
+    asking = sorted(path.name for path, text in outside.items() if ASKS_FOR_CLASSES.search(text))
+    assert len(asking) <= 18, f"Let the task decide instead. These files ask: {asking}"

@@ -95,4 +95,4 @@ def test_a_model_that_has_served_works_under_spawn(fitted):
     expected = fitted.predict_proba(X[:1]), fitted.predict_proba(X)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         found = pool.map_async(fitted.predict_proba, [X[:1], X]).get(120)
-    assert all(map(np.array_equal, found, expected))
+    assert all(map(np.array_equal, found, expected, strict=True))

@@ -20,7 +20,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "build" / "emulation"
-PYTHON = "3.11"  # That of Debian bookworm.
+PYTHON = (ROOT / ".python-version").read_text().strip()
 TESTS = ["tests/kernels", "tests/forest", "tests/model", "tests/cli", "tests/test_atomic.py"]
 TEST_PACKAGES = ["pandas", "pyarrow", "pytest", "xlsxwriter"]
 
@@ -110,22 +110,27 @@ def installed(platform: str) -> Path:
     return site
 
 
+def create_python(platform: str, folder: Path) -> None:
+    options = ["-qy", "-c", "conda-forge", "--platform", platform, "--prefix", folder]
+    run("env", "CONDA_OVERRIDE_GLIBC=2.36", "micromamba", "create", *options, f"python={PYTHON}")
+
+
 def arm_linux(processor: str) -> Interpreter:
     qemu = made_once("emulators", unpack_emulators) / "usr/bin/qemu-aarch64"
-    root = made_once("arm", partial(unpack_debian, "bookworm", "arm64", [f"python{PYTHON}", "libstdc++6"]))
-    compileall.compile_dir(root / f"usr/lib/python{PYTHON}", quiet=2)  # It is slow under emulation.
+    root = made_once("arm", partial(unpack_debian, "bookworm", "arm64", ["libstdc++6"]))
+    home = made_once("arm-python", partial(create_python, "linux-aarch64"))
+    compileall.compile_dir(home / f"lib/python{PYTHON}", quiet=2)  # It is slow under emulation.
     # Tests start sys.executable, so that must be this script.
     script = FOLDER / f"python-{processor}"
-    command = [qemu, "-cpu", processor, "-L", root, "-0", script, root / f"usr/bin/python{PYTHON}"]
+    command = [qemu, "-cpu", processor, "-L", root, "-0", script, home / f"bin/python{PYTHON}"]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     script.chmod(0o755)
-    return [script], {"PYTHONHOME": root / "usr", "PYTHONPATH": installed("aarch64-manylinux_2_36")}
+    return [script], {"PYTHONHOME": home, "PYTHONPATH": installed("aarch64-manylinux_2_36")}
 
 
 def windows() -> Interpreter:
     wine = made_once("emulators", unpack_emulators) / "usr/lib/wine/wine64"
-    create = ["micromamba", "create", "-qy", "-c", "conda-forge", "--platform", "win-64", f"python={PYTHON}"]
-    python = made_once("windows", partial(run, *create, "--prefix")) / "python.exe"
+    python = made_once("windows", partial(create_python, "win-64")) / "python.exe"
     site = installed("x86_64-pc-windows-msvc")
     # Dask waits until it has seen the clock stand still, as Windows' own does and Wine's never does.
     (site / "sitecustomize.py").write_text("import time\ntime.time = lambda: time.time_ns() // 10**7 / 100\n")

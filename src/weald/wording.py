@@ -50,4 +50,4 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
         padding = " " * (width - cell_len(cell))
         return cell + padding if side == "<" else padding + cell
 
-    return [("  " + "  ".join(map(padded, row, widths, sides))).rstrip() for row in rows]
+    return [("  " + "  ".join(map(padded, row, widths, sides, strict=True))).rstrip() for row in rows]

@@ -66,6 +66,14 @@ def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(criterion, n_classes):
         np.testing.assert_array_equal(forest.predict(X[:n_rows]), whole[:n_rows])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_many_rows_go_down_a_long_chain_of_splits(sign):
+    x = sign * np.arange(200.0)
+    forest = Problem(x[:, None], 3 ** abs(x), Settings(max_bins=None)).grow()  # Each split peels off one row.
+    rows = np.random.default_rng(0).integers(0, 200, 9000)
+    np.testing.assert_allclose(forest.predict(x[rows, None])[:, 0], 3.0**rows)
+
+
 @pytest.mark.parametrize("layout", [csr_array, csc_array])
 def test_sparse_rows_go_where_dense_ones_do(layout):
     (_, forest), (X, _) = grown(categorical=False), table(2, 900, False)

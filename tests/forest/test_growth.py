@@ -15,6 +15,7 @@ from weald.forest.settings import Sampling, Settings
     "settings",
     [
         Settings(max_features=3),
+        Settings(max_features=3, quick=True),
         Settings("gini", max_features=2),
         Settings("entropy", random_cuts=True),
         Settings("absolute_error", max_leaves=9),

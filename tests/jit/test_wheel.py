@@ -53,7 +53,7 @@ def check_objects(site, target):
     with zipfile.ZipFile(site / "weald/kernels/machine_code" / f"{target.name}.zip") as archive:
         objects = {name.removesuffix(".o"): lief.parse(archive.read(name)) for name in archive.namelist()}
     is_mac, is_arm = target.system == "macos", PROCESSORS[target.processor].architecture == "aarch64"
-    assert {"grower.grow_trees", "routing.route", "splitter.best", "criteria.gini"} < set(objects)
+    assert {"grower.grow_trees", "tile_routing.route", "splitter.best", "criteria.gini"} < set(objects)
     for name, code in objects.items():
         assert code.format.name == ("MACHO" if is_mac else "ELF")
         assert code.abstract.header.architecture.name == ("ARM64" if is_arm else "X86_64")

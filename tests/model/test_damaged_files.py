@@ -6,10 +6,10 @@ import json
 import pickle
 import struct
 import tracemalloc
+from compression import zstd
 
 import numpy as np
 import pytest
-import zstandard
 from releases import honest_scores
 
 import weald
@@ -24,7 +24,7 @@ class Forgery:
     def __init__(self, content):
         start, size = struct.unpack("<QQ", content[-48:-32])
         self.body = content[:start]
-        self.manifest = json.loads(zstandard.decompress(content[start : start + size]))
+        self.manifest = json.loads(zstd.decompress(content[start : start + size]))
         self.batch = self.manifest["terms"][0]["forest"]["batches"][0]
 
     def append(self, frame):
@@ -34,7 +34,7 @@ class Forgery:
     def _join(self, blocks, dtype, size):
         planes = np.zeros((size, np.dtype(dtype).itemsize), np.uint8)
         for at, (start, length) in enumerate(blocks):
-            planes[:, at] = list(zstandard.decompress(self.body[start : start + length]))
+            planes[:, at] = list(zstd.decompress(self.body[start : start + length]))
         return planes.ravel().view(dtype)
 
     def arrays(self):
@@ -51,12 +51,12 @@ class Forgery:
 
     def put(self, entry, array):
         planes = array.ravel().view(np.uint8).reshape(array.size, array.itemsize).T
-        blocks = [self.append(zstandard.compress(plane.tobytes())) for plane in planes]
+        blocks = [self.append(zstd.compress(plane.tobytes())) for plane in planes]
         entry.clear()
         entry |= {"dtype": array.dtype.str, "shape": array.shape, "planes": blocks}
 
     def content(self, text=None):
-        place = self.append(zstandard.compress(text or json.dumps(self.manifest).encode()))
+        place = self.append(zstd.compress(text or json.dumps(self.manifest).encode()))
         return signed(self.body + struct.pack("<QQ", *place))
 
 
@@ -276,7 +276,7 @@ def test_flipped_bits_under_a_right_checksum_are_refused_or_sound(files, load):
 def test_absurd_sizes_are_refused_before_memory_is_spent(files, load):
     huge, bomb = Forgery(files["classes"]), Forgery(files["classes"])
     huge.batch["seeds"] |= {"shape": [2**33], "planes": []}
-    bomb.batch["tests"]["planes"][0] = bomb.append(zstandard.compress(bytes(2**26)))
+    bomb.batch["tests"]["planes"][0] = bomb.append(zstd.compress(bytes(2**26)))
     contents = {
         huge.content(): "would unpack",
         bomb.content(): "block has the wrong size",

@@ -135,7 +135,7 @@ def _tables(
                 if len(outputs) > 1:
                     columns.append(labels.gather(places).alias("(output)"))
                 columns.append(pl.Series("(expected)", found.expected[places]))
-                columns += map(pl.Series, names, found.contributions[rows, :, places].T)
+                columns += map(pl.Series, names, found.contributions[rows, :, places].T, strict=True)
                 yield pl.DataFrame([*columns, pl.Series("(score)", found.scores[rows, places])])
                 if advance:
                     advance(len(found))

@@ -115,7 +115,7 @@ def _number(text: str) -> float:
     """NaN if the text is not a number."""
     try:
         return float(Fraction(text) if "/" in text else text)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return math.nan
 
 

@@ -56,10 +56,10 @@ class Answers:
         if isinstance(task, Classification):
             yield from self._label_columns(model, task, features, scores)
             return
-        yield from map(pl.Series, task.names, task.estimates(scores))
+        yield from map(pl.Series, task.names, task.estimates(scores), strict=True)
         if self.interval is not None:
             bounds = model.intervals(features, scores, self.interval, threads).reshape(len(scores), -1)
-            yield from map(pl.Series, task.bound_names, bounds.T)
+            yield from map(pl.Series, task.bound_names, bounds.T, strict=True)
 
     def _label_columns(
         self, model: Model, task: Classification, features: Features, scores: np.ndarray
@@ -70,7 +70,7 @@ class Answers:
             chosen = shares.argmax(axis=1) if self.threshold is None else shares[:, 1] >= self.threshold
             yield pl.Series(labels).gather(chosen.astype(np.uint32)).alias(name)
             if self.proba:
-                yield from map(pl.Series, (f"{name}_{label}" for label in labels), shares.T)
+                yield from map(pl.Series, (f"{name}_{label}" for label in labels), shares.T, strict=True)
             if sets is not None:
                 yield _spelled_sets(sets[output], labels).alias(f"{name}_set")
 

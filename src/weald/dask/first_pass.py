@@ -82,7 +82,7 @@ def take_survey(work: ClusterWork, parts: Partitions, reader: DataReader) -> tup
     chunks = [chunk for _, own in answers for chunk in own]
     lengths, digests, cell_bytes, n_cells, tasks, examples, totals, id_counts = zip(*chunks, strict=True)
     task, n_rows = reader.task_type.union(tasks), sum(lengths)
-    truth = np.concatenate(list(map(task.recode, tasks, examples)))
+    truth = np.concatenate(list(map(task.recode, tasks, examples, strict=True)))
     read_weights(np.concatenate(totals), len(truth))  # One chunk may have no weight, but not all.
     blank = reader.blank_model(schema, task, truth)
     firsts = np.cumsum([0, *(len(own) for _, own in answers)])

@@ -3,7 +3,7 @@
 import logging
 import math
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 from distributed import Client, default_client
@@ -17,12 +17,10 @@ from weald.estimators.plain import PlainForest
 from weald.training.bagging_recipe import BaggingRecipe
 from weald.training.recipe import Fit
 
-Fitted = TypeVar("Fitted")
-
 _PARTITION_SHARE = 0.1  # Of what a worker can hold, when a table in memory has to be cut up.
 
 
-def fit(
+def fit[Fitted](
     estimator: Fitted,
     X: Any,
     y: Any,

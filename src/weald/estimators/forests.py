@@ -15,18 +15,19 @@ class RandomForestRegressor(PlainRegressor):
     """The mean of regression trees, each grown on a bootstrap sample.
 
     Parameters are those of scikit-learn's class of this name, except that `n_jobs=None` uses every core
-    and text columns need no `categorical_features`. In addition, `max_bins` is the most cuts that a node
-    tries in a column with more distinct values than that, before the winner is refined. None tries all.
+    and text columns need no `categorical_features`. In addition, `max_bins` sets the search for cuts. None
+    tries all. A number is the most that a node tries in a column with more distinct values than that, before
+    the winner is refined. "auto" is 256, or a quicker search where bagged trees are grown to full depth.
     """
 
-    max_bins: int | None = 256
+    max_bins: int | str | None = "auto"
 
 
 @with_parameters
 class RandomForestClassifier(PlainClassifier):
     """The mean class shares of trees grown on bootstrap samples. See `RandomForestRegressor`."""
 
-    max_bins: int | None = 256
+    max_bins: int | str | None = "auto"
 
 
 @with_parameters
@@ -56,7 +57,7 @@ class QuantileForestRegressor(PlainRegressor):
     """
 
     min_samples_leaf: float = 5
-    max_bins: int | None = 256
+    max_bins: int | str | None = "auto"
     warm_start: bool = field(default=False, init=False)
     monotonic_cst: Any = field(default=None, init=False)  # It would bind the means, and not the quantiles.
 

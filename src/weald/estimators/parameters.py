@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, dataclass_transform
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -15,11 +15,9 @@ from weald.tables.names import match_names
 from weald.validation import Entry
 from weald.warning import warn
 
-Kind = TypeVar("Kind", bound=type)
-
 
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
-def with_parameters(kind: Kind) -> Kind:
+def with_parameters[Kind: type](kind: Kind) -> Kind:
     """Writes a constructor that stores the class's fields unchanged, as scikit-learn requires."""
     return dataclass(eq=False, repr=False, kw_only=True)(kind)  # type: ignore[return-value]
 
@@ -79,7 +77,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "max_samples": (whole(1), share("above 0", lambda value: 0 < value < math.inf), NONE),
     "monotonic_cst": (_LIST, NONE),
     "categorical_features": (_LIST, one_of("from_dtype"), NONE),
-    "max_bins": (whole(2), NONE),
+    "max_bins": (whole(2), one_of("auto"), NONE),
 }
 
 
@@ -170,6 +168,7 @@ def settings_of(forest: Any, blank: Model, n_rows: int, random_cuts: bool) -> Se
     if forest.criterion == "friedman_mse":
         message = 'Value `"friedman_mse"` for `criterion` is deprecated. It is the same as `"squared_error"`.'
         warn(message, FutureWarning)
+    bins = getattr(forest, "max_bins", None)
     return Settings(
         criterion=CRITERION_ALIASES.get(forest.criterion, forest.criterion),
         max_features=feature_count(forest.max_features, blank.schema.n_features),
@@ -180,7 +179,8 @@ def settings_of(forest: Any, blank: Model, n_rows: int, random_cuts: bool) -> Se
         min_decrease=forest.min_impurity_decrease,
         max_leaves=forest.max_leaf_nodes and int(forest.max_leaf_nodes),
         ccp_alpha=forest.ccp_alpha,
-        max_bins=int(bins) if (bins := getattr(forest, "max_bins", None)) else None,
+        max_bins=Settings.max_bins if bins == "auto" else bins and int(bins),
+        quick=bins == "auto",
         random_cuts=random_cuts,
         directions=_directions(forest.monotonic_cst, blank),
         balance_bags=forest.bootstrap and getattr(forest, "class_weight", None) == "balanced_subsample",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NoReturn, Self
 from weakref import WeakKeyDictionary
@@ -11,7 +12,6 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 
-from weald.caching import cached_property
 from weald.estimators.base import Classifier, Estimator, Regressor
 from weald.forest.forest import leaves_in_preorder, paths_in
 from weald.forest.tree_arrays import LEAF, depths_of, impurity_decreases

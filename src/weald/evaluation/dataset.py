@@ -26,7 +26,7 @@ class Dataset(NamedTuple):
         """At most 1, so that no sum of them overflows."""
         return np.ones(self.n_rows) if self.weights is None else self.weights / (self.weights.max() or 1.0)
 
-    def take(self, rows: np.ndarray) -> "Dataset":
+    def take(self, rows: np.ndarray) -> Dataset:
         """By indices or a mask."""
         weights, groups, times = (None if part is None else part[rows] for part in self[2:])
         groups = None if groups is None else renumbered(groups)

@@ -33,12 +33,12 @@ class HeldOut(NamedTuple):
     scores: np.ndarray  # (rows, width), before the link.
 
     @classmethod
-    def where_scored(cls, kind: Method, scores: np.ndarray) -> "HeldOut":
+    def where_scored(cls, kind: Method, scores: np.ndarray) -> HeldOut:
         """From every row's scores, which are NaN where all the trees saw the row."""
         rows = np.flatnonzero(~np.isnan(scores[:, 0]))
         return cls(kind, rows, scores[rows])
 
-    def only(self, wanted: np.ndarray) -> "HeldOut":
+    def only(self, wanted: np.ndarray) -> HeldOut:
         """`wanted` is a mask over the whole table."""
         return HeldOut(self.kind, self.rows[wanted[self.rows]], self.scores[wanted[self.rows]])
 

@@ -22,29 +22,29 @@ _MOST_BYTES = 2**31 - 2**26  # Protobuf's limit, less room for what is not count
 class Tensor:
     """A value in the graph. Its operators serve formulas that were written for arrays of whole numbers."""
 
-    builder: "Builder"
+    builder: Builder
     name: str
 
-    def __add__(self, other: Any) -> "Tensor":
+    def __add__(self, other: Any) -> Tensor:
         return self.builder.apply("Add", self, other)
 
-    def __rmul__(self, other: Any) -> "Tensor":
+    def __rmul__(self, other: Any) -> Tensor:
         return self.builder.apply("Mul", other, self)
 
-    def __mod__(self, other: Any) -> "Tensor":
+    def __mod__(self, other: Any) -> Tensor:
         return self.builder.apply("Mod", self, other)
 
-    def __floordiv__(self, other: Any) -> "Tensor":
+    def __floordiv__(self, other: Any) -> Tensor:
         # Div rounds towards zero.
         return self.builder.apply("Div", self.builder.apply("Sub", self, self % other), other)
 
-    def cast(self, element_type: int) -> "Tensor":
+    def cast(self, element_type: int) -> Tensor:
         return self.builder.apply("Cast", self, to=element_type)
 
-    def take(self, indices: Any, axis: int = 0) -> "Tensor":
+    def take(self, indices: Any, axis: int = 0) -> Tensor:
         return self.builder.apply("Gather", self, indices, axis=axis)
 
-    def sum(self, axis: int) -> "Tensor":
+    def sum(self, axis: int) -> Tensor:
         return self.builder.apply("ReduceSum", self, [axis], keepdims=0)
 
 

@@ -46,7 +46,7 @@ class BoostingChain:
     trees: tuple[Tree, ...] = ()
 
     @classmethod
-    def starting_at(cls, scores: np.ndarray, table: RankedTable, targets: Targets) -> "BoostingChain":
+    def starting_at(cls, scores: np.ndarray, table: RankedTable, targets: Targets) -> BoostingChain:
         width = targets.width
         estimates = np.zeros((table.n_rows, 1 if width == 1 else width + -width % growing.CLASS_LANES))
         if targets.n_classes:
@@ -63,7 +63,7 @@ class BoostingChain:
         scores = arithmetic.log(estimates)
         return scores if scores.shape[1] == 1 else scores - scores.mean(axis=1, keepdims=True)
 
-    def extended(self, style: Style, count: int, seed: np.ndarray, stop: np.ndarray) -> "BoostingChain":
+    def extended(self, style: Style, count: int, seed: np.ndarray, stop: np.ndarray) -> BoostingChain:
         """With `count` more rounds. Setting `stop` abandons them."""
         table, width, stride = self.table, self.targets.width, len(self.estimates[0])
         random, are_classes = np.random.default_rng(seed), bool(self.targets.n_classes)

@@ -2,24 +2,23 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.forest import tree_arrays as arrays
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
 from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
 from weald.forest.tree import Tree, level_offsets
-from weald.jit.structs import address_of
+from weald.jit.structs import PADDING, address_of
 from weald.kernels import kernel
 from weald.kernels.layouts.tree_jobs import DecisionPaths
-from weald.kernels.layouts.walks import BLOCK, LevelTable, TreeView, Walk
+from weald.kernels.layouts.walks import BLOCK, MOST_WAITING, LevelTable, TreeView, Walk
 from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
-_TILE_BYTES = (2**18, 2**22)
 _FEW_ROWS = 12
 _BLOCK_VOTES = 2**20  # Trees' predictions that are held at once.
 
@@ -38,7 +37,7 @@ class Forest:
     def __reduce__(self) -> tuple[Any, ...]:
         return Forest, (self.trees, self.level_counts, self.criterion, self.n_outputs)
 
-    def with_trees(self, trees: Sequence[Tree]) -> "Forest":
+    def with_trees(self, trees: Sequence[Tree]) -> Forest:
         return Forest(trees, self.level_counts, self.criterion, self.n_outputs)
 
     def predict(self, features: Features, n_jobs: int | None = None) -> np.ndarray:
@@ -52,7 +51,7 @@ class Forest:
             for rows in tiles:  # Clearing and dividing a tile at a time keeps its sums in the cache.
                 means[rows] = 0.0
                 walk.set(sums=means[rows])
-                kernel("routing.route")(walk)
+                kernel("tile_routing.route")(walk)
                 means[rows] /= len(self.trees)
 
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
@@ -113,7 +112,7 @@ class Forest:
 
     def new_walk(self) -> Walk:
         walk = Walk(trees=self._views, level_tables=self.level_tables, width=self.width)
-        walk.descent.make_room(BLOCK)
+        walk.descent.make_room(BLOCK + PADDING)
         return walk
 
     def visit_tiles(
@@ -132,16 +131,14 @@ class Forest:
         features, n_rows = compressed(features, "csr"), shape_of(features)[0]
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
-        # A tile passes through every tree, so the larger the trees, the more rows should share a fetch.
         in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
-        tree_bytes = self.trees[0].nodes.nbytes + self.trees[0].values.nbytes
-        tile_bytes = min(max(6 * tree_bytes, _TILE_BYTES[0]), _TILE_BYTES[1])
-        most = max(rows_per_tile(features, tile_bytes), BLOCK if in_place else 0)
+        most = rows_per_tile(features, self.width, cost, in_place)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
 
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
+            walk.reserve({"lists": 2 * (capacity + PADDING), "waiting": MOST_WAITING})
             tile = InPlaceTile(walk, features) if in_place else Tile(walk, features, capacity)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
@@ -166,7 +163,7 @@ class Forest:
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
             for rows in tiles:
                 walk.set(**{name: array[rows] for name, array in results.items()}, **inputs)
-                kernel("routing.route")(walk)
+                kernel("tile_routing.route")(walk)
 
         self.visit_tiles(features, n_jobs, visitor, in_place=True)
 
@@ -236,7 +233,7 @@ def paths_in(forest: Forest, features: Features, n_jobs: int | None) -> tuple[np
     leaves = leaves_in_preorder(forest, features, n_jobs).T
     rights = [arrays.right_children(tree.nodes, arrays.preorder(tree.nodes)) for tree in forest.trees]
     depths = list(map(arrays.depths_of, rights))
-    bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves)) + len(leaves)))
+    bounds = np.append(0, np.cumsum(sum(map(np.take, depths, leaves, strict=True)) + len(leaves)))
     passed, cursors = np.empty(bounds[-1], np.int32), bounds[:-1].copy()
     job = DecisionPaths(cursors=cursors, passed=passed)
     for index, ends in enumerate(leaves):

@@ -93,7 +93,7 @@ def copy_trees(results: dict[str, np.ndarray], seeds: np.ndarray, keep: Callable
     numbers = results["numbers"][:n_records].copy()
     trees = []
     for seed, ranks, start, end in zip(seeds.tolist(), level_ranks, [[0, 0, 0], *ends], ends, strict=False):
-        own_nodes, records, rows = map(slice, start, end)
+        own_nodes, records, rows = map(slice, start, end, strict=True)
         own = counts[records], weights[records], impurities[records]
         trees.append(Tree(nodes[own_nodes], values[rows], ranks, *own, numbers[records], seed))
     return trees

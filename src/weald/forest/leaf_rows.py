@@ -90,5 +90,5 @@ def _leaves_of_tiles(walk: Walk, tiles: Iterator[slice]) -> Iterator[tuple[slice
     for rows in tiles:
         leaves = np.empty((rows.stop - rows.start, len(walk.get("trees"))), np.int32)
         walk.set(leaves=leaves)
-        kernel("routing.route")(walk)
+        kernel("tile_routing.route")(walk)
         yield rows, leaves

@@ -1,10 +1,10 @@
 """What a forest is asked to be: its settings, its targets, and how it draws rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.kernels import kernel
 from weald.kernels.layouts.growing import Bag
 
@@ -26,6 +26,7 @@ class Settings:
     max_leaves: int | None = None
     ccp_alpha: float = 0.0
     max_bins: int | None = 256
+    quick: bool = False  # Allow the quick search, where it suits the other settings.
     random_cuts: bool = False
     grid_cuts: int = 0  # Try only so many evenly spaced cuts.
     tree_features: int | None = None  # Each tree sees only so many features.

@@ -5,10 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _SIGNAL_SECONDS = 0.05  # On Windows, Ctrl-C is noticed only between waits.
 
@@ -21,7 +17,7 @@ def _core_quota() -> int:
 
 
 def _usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _core_quota()
+    allowed = os.process_cpu_count() or 1
     # joblib and Dask tell each worker process its share in this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
     return min(allowed, _core_quota(), int(share) if share.isdecimal() and int(share) else allowed)
@@ -38,7 +34,9 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, _usable_cores() + 1 + (n_jobs or -1))
 
 
-def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def map_on_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
     """The function's results, in the order of the items."""
     results: dict[int, Result] = {}
     numbered = list(enumerate(items))
@@ -46,7 +44,7 @@ def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item], th
     return [results[place] for place in range(len(items))]
 
 
-def share_out(
+def share_out[Item, Result](
     work: Callable[[Iterator[Item]], Result],
     items: Sequence[Item],
     threads: int,

@@ -7,7 +7,9 @@ import numpy as np
 from weald.kernels.layouts.walks import BLOCK, Walk
 from weald.tables.features import Features, shape_of
 
-_SPARSE_TILE_CELLS = 2**22
+_TILE_CELLS, _SPARSE_TILE_CELLS = 2**19, 2**22
+_MOST_ROWS = 2**15
+_FEWEST_IN_PLACE = 2048  # Of a wide row, a tree reads only a few cache lines.
 _MOST_CELLS = 2**31 - 1  # Kernels find a cell by a 32-bit offset.
 _SPANS = {np.dtype(np.float32): "singles", np.dtype(np.float64): "tile"}
 
@@ -16,11 +18,13 @@ def is_sparse(features: Features) -> bool:
     return not isinstance(features, list | np.ndarray)
 
 
-def rows_per_tile(features: Features, tile_bytes: int) -> int:
+def rows_per_tile(features: Features, width: int, cost: int, in_place: bool) -> int:
+    """The more rows share a node, the less each costs, for as long as they stay in the cache."""
     n_features = shape_of(features)[1]
-    if not is_sparse(features):
-        return max(tile_bytes // (8 * n_features), 32)
-    return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
+    if is_sparse(features):
+        return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
+    fitting = max(_TILE_CELLS // (n_features + width), _FEWEST_IN_PLACE if in_place else 32)
+    return min(fitting, _MOST_ROWS // cost)
 
 
 class InPlaceTile:
@@ -31,7 +35,7 @@ class InPlaceTile:
         if not isinstance(features, np.ndarray) or features.dtype not in _SPANS:
             return False
         if features.flags.c_contiguous:
-            return BLOCK * features.shape[1] <= _MOST_CELLS
+            return _FEWEST_IN_PLACE * features.shape[1] <= _MOST_CELLS
         return features.flags.f_contiguous and features.size <= _MOST_CELLS
 
     def __init__(self, walk: Walk, features: Any) -> None:

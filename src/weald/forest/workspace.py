@@ -14,15 +14,33 @@ from weald.forest.tree import level_offsets
 from weald.jit.structs import PADDING, address_of
 from weald.kernels import kernel
 from weald.kernels.layouts import growing
-from weald.kernels.layouts.growing import BATCH, MOST_BINS, CandidateCuts, Grower, TreeState
+from weald.kernels.layouts.growing import (
+    BATCH,
+    GROUP,
+    GROUP_CUTS,
+    MOST_BINS,
+    CandidateCuts,
+    Grower,
+    QuickState,
+    TreeState,
+)
 from weald.kernels.layouts.nodes import TreeNode
 
 _STRIP_FRACTION = 1.5 * 2.0**52
 _CANDIDATE_CELLS = 2**19
 _CACHE_BYTES = 2**20
+_MOST_QUICK_CLASSES, _SPARE_LEVELS = 1000, 4
 _PAGE_DOUBLES, _LINE_DOUBLES = 512, 8
 # Beside the targets or the classes, a pair of planes each for the tally, the squares and the row count.
 _EXTRA_PLANES = 3 * 2
+_LANES = np.arange(GROUP_CUTS, dtype=np.int32)
+_LANE_PATTERNS = {
+    "steps": _LANES // GROUP,
+    "marks": np.array([2, 8, 24, 52, 76, 104, 120, 126], np.int32).repeat(GROUP),
+    "halves": _LANES % GROUP // 2,
+    "precedence": ~_LANES % GROUP * (GROUP_CUTS // GROUP) + _LANES // GROUP,
+    "offsets": _LANES - GROUP_CUTS // 2,
+}
 # The kernels that sum up a node and score its candidates, by criterion and whether planes are classes.
 _CRITERION_KERNELS = {
     ("squared_error", False): ("node_sums.values", "criteria.squared_error"),
@@ -41,14 +59,34 @@ def _has_class_planes(targets: Targets, criterion: str) -> bool:
     return len(targets.n_classes) == 1 and (targets.n_classes, criterion) != ((2,), "gini")
 
 
-def _step_names(settings: Settings, targets: Targets, sparse: bool) -> dict[str, str]:
+def _suits_quick_search(table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling) -> bool:
+    """A tree that is pruned or cut short could not make up for a lesser split, and one without a bag has no
+    others to be averaged with."""
+    is_plain = settings.criterion in ("gini", "squared_error") and len(targets.values) == 1
+    is_plain = is_plain and targets.width <= _MOST_QUICK_CLASSES and not (table.sparse or settings.grid_cuts)
+    is_short = settings.max_depth and settings.max_depth < math.log2(table.n_rows) + _SPARE_LEVELS
+    limits = settings.max_leaves, settings.min_decrease, settings.min_weight_share, settings.ccp_alpha
+    is_free = not (is_short or any(limits) or any(settings.directions or ()))
+    if settings.random_cuts:
+        return is_plain and is_free and not table.columns["has_missing"].any()
+    return is_plain and is_free and settings.quick and sampling.draws > 0
+
+
+def _step_names(settings: Settings, targets: Targets, sparse: bool, quick: bool) -> dict[str, str]:
     """The kernels that the grower calls."""
-    search = "splitter.drawn" if settings.draws_cuts else "splitter.best"
-    if settings.criterion == "absolute_error":
-        search += "_medians"
-    summarise, pick = _CRITERION_KERNELS[settings.criterion, _has_class_planes(targets, settings.criterion)]
-    names = {"search": f"{search}_sparse" if sparse else search, "summarise": summarise, "pick": pick}
-    return names | {"order_levels": "level_order.order_levels"}
+    cuts = "drawn" if settings.draws_cuts else "best"
+    by_class = _has_class_planes(targets, settings.criterion)
+    search = f"splitter.{cuts}{'_medians' * (settings.criterion == 'absolute_error')}{'_sparse' * sparse}"
+    summarise, pick = _CRITERION_KERNELS[settings.criterion, by_class]
+    kind = "classes" if by_class else "values"
+    return {
+        "summarise": f"{summarise}_without_planes" if quick else summarise,
+        "search": f"quick_search.{cuts}_{kind}" if quick else search,
+        "pick": pick,
+        "order_levels": "level_order.order_levels",
+        "summarise_fully": summarise,
+        "search_fully": search,
+    }
 
 
 class GrowthPlan:
@@ -69,10 +107,11 @@ class GrowthPlan:
         )
         self.most_nodes = 2 * self.most_leaves
         self.n_planes = (self.n_classes if self.by_class else self.width) + _EXTRA_PLANES
+        self.quick = _suits_quick_search(table, targets, settings, sampling)
         self.columns, self.capacity = self._columns(), self._capacity()
         self.data = self._targets(targets) | self._weights(targets)
         self.limits = self._limits()
-        steps = _step_names(settings, targets, table.sparse)
+        steps = _step_names(settings, targets, table.sparse, self.quick)
         self.kernels = {step: kernel(name) for step, name in steps.items()}
 
     def _columns(self) -> np.ndarray:
@@ -96,10 +135,10 @@ class GrowthPlan:
         fields: dict[str, Any] = {}
         if self.settings.balance_bags:
             fields["balance_labels"] = np.ascontiguousarray(values, np.int32)
-        if self.by_class:
+        if self.by_class or (self.quick and targets.n_classes and not self.settings.random_cuts):
             fields["row_order"] = np.argsort(values[0].astype(np.uint16), kind="stable").astype(np.int32)
-        elif len(targets.n_classes) == 1:
-            impurity_unit = 2.0
+        if len(targets.n_classes) == 1:
+            impurity_unit = 1.0 if self.by_class else 2.0
         elif targets.n_classes:
             pairs = zip(values, targets.n_classes, strict=True)
             values = np.vstack([np.arange(count)[:, None] == labels for labels, count in pairs])
@@ -115,6 +154,7 @@ class GrowthPlan:
             "n_targets": len(values),
             "n_outputs": len(targets.values),
             "width": self.width,
+            "has_missing": self.columns["has_missing"].any(),
             "unit": unit,
             "impurity_unit": impurity_unit,
             "by_class": self.by_class,
@@ -167,6 +207,8 @@ class GrowthPlan:
         grower.sorter.reserve(dict.fromkeys(("local", "distinct", "before", "starts", "order"), most_keys))
         grower.sorter.reserve({"bitmap": most_keys}, zeroed=True)
         self._reserve_candidates(grower.candidates, most_entries, most_levels)
+        if self.quick:
+            self._reserve_quick(grower.quick)
         if self.by_medians:
             linked = self.width * (size + 2)  # Each output's rows lie between two sentinels.
             grower.medians.reserve(dict.fromkeys(("places", "targets", "weights"), linked), zeroed=True)
@@ -182,6 +224,17 @@ class GrowthPlan:
         most_stacked = min(self.most_leaves, self.limits["max_depth"]) + 2
         tree.reserve({"stack": most_stacked, "heap": self.limits["max_leaves"], "splits": self.most_leaves})
         tree.reserve({"class_draws": self.n_classes, "pure_rows": self.n_classes})
+
+    def _reserve_quick(self, quick: QuickState) -> None:
+        kind = "classes" if self.by_class else "values"
+        for scorer in "eight_cuts", "one_cut", "one_column":
+            quick.set(**{f"score_{scorer}": kernel(f"column_groups.{scorer}_{kind}")})
+        quick.set(**_LANE_PATTERNS)
+        size = min(self.size, growing.MOST_SAMPLED)
+        lengths = dict.fromkeys(("drawn_rows", "weights", "targets", "terms", "classes"), size)
+        lengths |= {"class_ends": self.n_classes, "right_ends": self.n_classes * GROUP_CUTS}
+        lengths |= {"group": GROUP, "tile": GROUP * size, "cuts": GROUP_CUTS, "thresholds": GROUP}
+        quick.reserve(lengths | {"pulls": 2 * self.n_classes, "bins": growing.PULL_BINS}, zeroed=True)
 
     def _reserve_candidates(self, candidates: CandidateCuts, most_entries: int, most_levels: int) -> None:
         # A column's cuts may join a batch that waits. Whole pages and then an odd number of cache lines
@@ -226,7 +279,7 @@ class GrowthPlan:
             return []
         row_bytes = int((1 << self.columns["size_shift"]).sum())
         unread_share = len(self.columns) / self.limits["max_features"]
-        step, capacities = math.ceil(6 * math.sqrt(unread_share)), [self.table.n_rows]
+        step, capacities = math.ceil((12 if self.quick else 6) * math.sqrt(unread_share)), [self.table.n_rows]
         while capacities[-1] * row_bytes > _CACHE_BYTES and capacities[-1] // step > 32 * unread_share:
             capacities.append(capacities[-1] // step)
         return capacities[1:]

@@ -46,7 +46,7 @@ class Dependence:
     @property
     def grid(self) -> tuple[np.ndarray, ...]:
         """For each column, the numbers, levels or dates that it was set to."""
-        return tuple(map(cells_as_given, self.columns, self.points))
+        return tuple(map(cells_as_given, self.columns, self.points, strict=True))
 
     @property
     def average(self) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Shapley values together with the rows and the names that make sense of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.insight.explanation_plot import plot_explanation
 from weald.insight.phrasing import cell_in_words, cells_as_given, require_count
 from weald.insight.shapley import expected_value, shap_values
@@ -70,7 +70,7 @@ class Explanation:
     def __len__(self) -> int:
         return len(self.contributions)
 
-    def __getitem__(self, rows: Any) -> "Explanation":
+    def __getitem__(self, rows: Any) -> Explanation:
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         if not len(chosen):
             raise IndexError("That chooses no row.")

@@ -40,7 +40,7 @@ class _Prepared(NamedTuple):
     tested: np.ndarray
 
 
-_prepared: "WeakKeyDictionary[Forest, _Prepared]" = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Forest, _Prepared] = WeakKeyDictionary()
 
 
 def expected_value(model: Model) -> np.ndarray:

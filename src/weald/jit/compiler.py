@@ -30,6 +30,8 @@ def _only_translate() -> None:
     library._finalize_final_module = lambda self: setattr(self, "_finalized", True)
     library.get_pointer_to_function = lambda self, _: self._ensure_finalized() or 1
     codegen.JITCPUCodegen.set_env = lambda *_: None
+    # Where a kernel chooses without a branch, the choice is hard to predict.
+    llvm.set_option("", "-x86-cmov-converter=false")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
 
@@ -77,7 +79,7 @@ def _optimised(translated: llvm.ModuleRef, name: str, processor: str) -> llvm.Mo
     options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(_machine(target), options)
     builder.getModulePassManager().run(module, builder)
-    if any(symbol.name == "numba_do_raise" for symbol in module.functions):
+    if any(symbol.name.startswith(("numba_", "PyErr_")) for symbol in module.functions):
         raise RuntimeError(
             f"{name} can raise an exception, which needs Numba at run time. Is a range's step variable?"
         )

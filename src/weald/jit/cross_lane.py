@@ -12,6 +12,25 @@ from weald.jit.packing import packing_name
 
 lane = instruction(lambda lanes, at: lanes.element, lambda b, lanes, at: b.extract_element(lanes, at))
 count_true = instruction(lambda mask: types.int64, lambda b, mask: b.ctpop(_bits_set(b, mask)))
+any_true = instruction(
+    lambda mask: types.boolean, lambda b, mask: b.icmp_signed("!=", _bits_set(b, mask), I64(0))
+)
+
+
+@primitive(lambda a, b, c, d: LanesType(types.int32, 4)(*[types.int64] * 4))
+def side_by_side(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A lane for each of four whole numbers."""
+    lanes = signature.return_type.vector(ir.Undefined)
+    for at, number in enumerate(arguments):
+        lanes = builder.insert_element(lanes, builder.trunc(number, I32), I32(at))
+    return lanes
+
+
+@primitive(lambda lanes, like: LanesType(lanes.element, like.count))
+def repeated(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """(a b ..) to (a b .. a b .. and so on), in as many lanes as another vector has."""
+    few, many = signature.args
+    return shuffle(builder, arguments[0], arguments[0], [at % few.count for at in range(many.count)])
 
 
 @primitive(lambda lanes: LanesType(lanes.element, WIDE))
@@ -45,7 +64,9 @@ def _reduction(combine: Any) -> Any:
     return reduce
 
 
-total = _reduction(lambda builder, low, high: builder.fadd(low, high))
+total = _reduction(
+    lambda builder, low, high: (builder.add if low.type.element == I32 else builder.fadd)(low, high)
+)
 largest = _reduction(lambda builder, low, high: extreme_of(builder, ">", low, high))
 smallest = _reduction(lambda builder, low, high: extreme_of(builder, "<", low, high))
 

@@ -22,6 +22,7 @@ _STRIP_FRACTION = 1.5 * 2.0**52
 
 _ELEMENTS = {
     types.float64: (ir.DoubleType(), "f64"),
+    types.float32: (ir.FloatType(), "f32"),
     types.int32: (I32, "i32"),
     types.boolean: (ir.IntType(1), "i1"),
 }
@@ -72,7 +73,7 @@ def _define_operator(function: Any, instruction: str, compares: bool = False) ->
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _broadcast_all(context, builder, signature.args, arguments)
-        floating = _lanes_for(*signature.args).element == types.float64
+        floating = _lanes_for(*signature.args).element in types.real_domain
         if compares:
             return (builder.fcmp_ordered if floating else builder.icmp_signed)(instruction, *operands)
         return getattr(builder, f"f{instruction}" if floating else instruction)(*operands)
@@ -83,7 +84,7 @@ def _define_operator(function: Any, instruction: str, compares: bool = False) ->
 
 
 _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}
-_BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "rshift": "ashr"}
+_BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "rshift": "ashr", "lshift": "shl"}
 for _name, _instruction in (_ARITHMETIC | _BITWISE).items():
     _define_operator(getattr(operator, f"__{_name}__"), _instruction)
     _define_operator(getattr(operator, f"__i{_name}__"), _instruction)
@@ -101,7 +102,9 @@ def _lanes_of(span: Any, count: int = LANES) -> LanesType:
     return LanesType(from_dtype(np.dtype(span.item)), count)
 
 
-def _loader(count: int) -> Any:
+def loader(count: int) -> Any:
+    """A function that reads so many items of a span, from an index on."""
+
     @primitive(lambda span, index: _lanes_of(span, count)(span, types.int64))
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(vector_pointer(builder, signature, arguments, signature.return_type), align=1)
@@ -109,7 +112,7 @@ def _loader(count: int) -> Any:
     return load
 
 
-load, load_wide, load_pair = _loader(LANES), _loader(WIDE), _loader(2)
+load, load_wide, load_pair = loader(LANES), loader(WIDE), loader(2)
 
 
 @primitive(lambda span, index, values: types.none(span, types.int64, values))
@@ -123,6 +126,29 @@ def store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @primitive(lambda scalar: _lanes_for(scalar))
 def splat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _broadcast_all(context, builder, signature.args, arguments)[0]
+
+
+@primitive(lambda lanes, scalar: lanes)
+def filled_like(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _broadcast_all(context, builder, signature.args, arguments)[1]
+
+
+def _conversion(element: types.Type, instruction: str) -> Any:
+    @primitive(lambda lanes: LanesType(element, lanes.count))
+    def convert(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(arguments[0], signature.return_type.vector)
+
+    return convert
+
+
+singles, bits_of_singles = _conversion(types.float32, "sitofp"), _conversion(types.int32, "bitcast")
+
+
+@primitive(lambda lanes: INTS(FLOATS))
+def rounded(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The nearest whole numbers. Unlike a conversion's, its bits are defined where they do not fit."""
+    shifted = builder.fadd(arguments[0], FLOATS.vector([_STRIP_FRACTION] * LANES))
+    return builder.trunc(builder.bitcast(shifted, ir.VectorType(I64, LANES)), INTS.vector)
 
 
 @primitive(lambda first: INTS)

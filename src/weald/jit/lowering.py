@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,6 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from weald.jit.structs import Struct, StructField
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 
 FLAGS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": False}
@@ -21,17 +20,17 @@ EXPORTED: list[Any] = []
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that kernels call."""
     return cast(Function, njit(**FLAGS, **_NO_WRAPPERS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that is copied into each caller."""
     return cast(Function, njit(**FLAGS, **_NO_WRAPPERS, forceinline=True)(function))
 
 
-def exported(function: Function) -> Function:
+def exported[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel: a function of one struct, which Python loads by its name. Other kernels inline it."""
     EXPORTED.append(inlined(function))
     return EXPORTED[-1]
@@ -231,5 +230,9 @@ def write_narrow(context: Any, builder: Any, signature: Any, arguments: Any) -> 
 
 
 bit_count = instruction(lambda x: types.int64(types.int64), lambda b, x: b.ctpop(x))
+bit_length = instruction(
+    lambda x: types.int64(types.int64), lambda b, x: b.sub(I64(64), b.ctlz(x, ir.IntType(1)(0)))
+)
+single_of = instruction(lambda x: types.float32(types.int32), lambda b, x: b.bitcast(x, ir.FloatType()))
 bits_of = instruction(lambda x: types.int64(types.float64), lambda b, x: b.bitcast(x, I64))
 float_of = instruction(lambda x: types.float64(types.int64), lambda b, x: b.bitcast(x, ir.DoubleType()))

@@ -12,6 +12,7 @@ from weald.kernels.randomness import advanced, fraction
 from weald.kernels.sorting import last_at_most, renumber, sort_numbered
 
 _FEW_ROWS = 32  # Up to here, comparing every row with every other beats a histogram.
+_FEW_LOOKUPS = 16
 _FEWEST_BINS = 64
 _BINS_PER_ROW = 6  # Past this, shared among the runs, empty bins cost more than renumbering the ranks.
 _Pair = tuple[Lanes, Lanes]
@@ -216,21 +217,29 @@ def between(low: float, high: float, share: float) -> float:
 
 
 @inlined
+def draw_between(
+    g: Grower, column: RankColumn, ends: tuple[int, int], ranks: Ints, size: int, stride: int, step: int
+) -> tuple[int, float]:
+    """The cut and the threshold at a random point between two ranks' values, or at a grid's point."""
+    (low, high), values = ends, column.values
+    g.tree.random = advanced(g.tree.random)
+    share = (step + 1) / (g.settings.grid_cuts + 1) if g.settings.grid_cuts else fraction(g.tree.random)
+    threshold = between(values[low], values[high], share)
+    if size > _FEW_LOOKUPS:
+        return last_at_most(values, low, high - low, threshold), threshold
+    cut = low
+    for j in range(size):  # These lookups do not wait for each other, as a bisection's do.
+        rank = min(ranks[j * stride], high)
+        cut = max(cut, rank * (values[rank] <= threshold))
+    return cut, threshold
+
+
+@inlined
 def draw_cut(g: Grower, column: RankColumn, sample: RankSample, tag: int, step: int) -> tuple[int, float]:
-    """A random point between the node's least and greatest values, or a grid's point, and its cut."""
     low, high = sample.low, sample.high - (1 if tag & MISSING_RIGHT else 0)
     if low == high:
         return low, np.inf
-    g.tree.random = advanced(g.tree.random)
-    share = (step + 1) / (g.settings.grid_cuts + 1) if g.settings.grid_cuts else fraction(g.tree.random)
-    threshold = between(column.values[low], column.values[high], share)
-    if sample.size <= _FEW_ROWS:  # These lookups do not wait for each other, as a bisection's do.
-        cut = low
-        for j in range(sample.size):
-            rank = min(sample.ranks[j], high)
-            cut = max(cut, rank * (column.values[rank] <= threshold))
-        return cut, threshold
-    return last_at_most(column.values, low, high - low, threshold), threshold
+    return draw_between(g, column, (low, high), sample.ranks, sample.size, 1, step)
 
 
 @inlined

@@ -1,7 +1,18 @@
 """Fetches one column's ranks for a node's rows."""
 
-from weald.jit.cross_lane import largest, prefetch, smallest
-from weald.jit.lanes import LANES, WIDE, greater, lesser, load_pair, load_wide, store, where
+from weald.jit.cross_lane import count_true, largest, prefetch, smallest, store_packed, total
+from weald.jit.lanes import (
+    LANES,
+    WIDE,
+    counting_from,
+    greater,
+    lesser,
+    load,
+    load_pair,
+    load_wide,
+    store,
+    where,
+)
 from weald.jit.lowering import compiled, inlined, read_four
 from weald.jit.structs import LINE_BYTES, Bytes, Floats, Ints
 from weald.kernels.layouts.growing import Grower, RankColumn, RankSample
@@ -13,9 +24,14 @@ _FEW_SPARSE_ROWS = 64
 
 
 @inlined
+def rank_mask(size_shift: int) -> int:
+    return (1 << (8 << size_shift)) - 1
+
+
+@inlined
 def rank_at(ranks: Bytes, size_shift: int, index: int) -> int:
     """Reads any width in the same way, so that mixed columns cost no branch."""
-    return read_four(ranks, index << size_shift) & ((1 << (8 << size_shift)) - 1)
+    return read_four(ranks, index << size_shift) & rank_mask(size_shift)
 
 
 @inlined
@@ -44,6 +60,15 @@ def neighbours(sample: RankSample, cut: int) -> tuple[int, int]:
         unders = greater(unders, where(found <= cut, found, -1))
         overs = lesser(overs, where(found > cut, found, TOP_RANK))
     return largest(unders), smallest(overs)
+
+
+@inlined
+def count_left(sample: RankSample, cut: int) -> int:
+    ranks, last = sample.ranks, (sample.size - 1) & -LANES
+    counts = where((load(ranks, last) <= cut) & (counting_from(last) < sample.size), 1, 0)
+    for j in range(0, last, LANES):
+        counts += where(load(ranks, j) <= cut, 1, 0)
+    return total(counts)
 
 
 @inlined
@@ -110,6 +135,19 @@ def gather(sample: RankSample, rows: Ints, source: Bytes, size_shift: int) -> No
 def gather_dense(g: Grower, column: RankColumn) -> RankSample:
     gather(g.whole, g.node.rows, column.ranks, column.size_shift)
     return g.whole
+
+
+@inlined
+def pick_between(g: Grower, low: int, high: int) -> int:
+    """Pick the rows of the whole sample with ranks from low to high, and return how many there are."""
+    whole, picked, picked_ranks, count = g.whole, g.node.picked, g.node.picked_ranks, 0
+    for j in range(0, whole.size, LANES):
+        ranks = load(whole.ranks, j)
+        near = (ranks >= low) & (ranks <= high) & (counting_from(j) < whole.size)
+        store_packed(picked, count, counting_from(j), near)
+        store_packed(picked_ranks, count, ranks, near)
+        count += count_true(near)
+    return count
 
 
 @compiled

@@ -5,6 +5,7 @@ import numpy as np
 from weald.jit.lowering import bits_of, compiled, exported, inlined, run
 from weald.kernels import row_lists
 from weald.kernels.candidates import between
+from weald.kernels.column_draws import draw_columns
 from weald.kernels.criteria import unmarked
 from weald.kernels.layouts import growing
 from weald.kernels.layouts.growing import Grower, NodeRecord
@@ -64,6 +65,7 @@ def _visit(g: Grower) -> bool:
     if current.depth == 0:
         g.tree.root_weight = g.node.weight
         if len(g.data.categories):
+            run(g.summarise_fully, g)
             run(g.order_levels, g)
     if g.settings.keep_splits:
         _record_as_leaf(g)
@@ -71,6 +73,7 @@ def _visit(g: Grower) -> bool:
     if current.size >= g.settings.min_split and current.depth < g.settings.max_depth and not g.node.pure:
         if current.size <= g.data.blocks[current.block + 1].capacity:
             row_lists.copy_to_next_block(g)
+        draw_columns(g)
         run(g.search, g)
     least_gain = g.settings.min_decrease * g.tree.root_weight * (1 - _ROUNDING)
     if current.tag < 0 or (g.settings.min_decrease > 0 and current.gain < least_gain):

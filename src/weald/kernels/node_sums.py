@@ -1,8 +1,9 @@
 """Kernels that sum up a node: its planes, their totals, its value and its impurity."""
 
 from weald.jit.cross_lane import count_true, interleave, total
-from weald.jit.lanes import LANES, LOG_TWO, counting_from, load, splat, store, where, x_log_x
+from weald.jit.lanes import LANES, LOG_TWO, Lanes, counting_from, load, splat, store, where, x_log_x
 from weald.jit.lowering import compiled, exported, inlined
+from weald.jit.structs import Floats
 from weald.kernels.criteria import unmarked
 from weald.kernels.layouts.growing import Grower
 from weald.kernels.row_lists import node_targets
@@ -13,6 +14,13 @@ def _add_run(g: Grower, first: int, length: int, offset: int) -> None:
     run = g.whole.runs[g.node.n_runs]
     run.first, run.length, run.offset = first, length, offset
     g.node.n_runs += 1
+
+
+@inlined
+def _store_pairs(pairs: Floats, j: int, evens: Lanes, odds: Lanes) -> None:
+    front, back = interleave(evens, odds)
+    store(pairs, 2 * j, front)
+    store(pairs, 2 * j + LANES, back)
 
 
 @compiled
@@ -48,7 +56,7 @@ def _add_target_plane(g: Grower, target: int, plane: int, squared: bool) -> floa
 
 
 @inlined
-def _sum_first_target(g: Grower) -> float:
+def _sum_first_target(g: Grower, with_planes: bool = True) -> float:
     """Plane 0 is the tally and plane 1 the first target. Returns that target's sum of squares.
 
     Targets are measured from the first row's, which keeps their differences exact however far they
@@ -63,9 +71,8 @@ def _sum_first_target(g: Grower) -> float:
         inside = counting_from(j) < size
         row_tally, target = where(inside, load(tallies, j), 0.0), where(inside, load(targets, j), first)
         term = unmarked(row_tally, rounder) * (target - origin)
-        front, back = interleave(row_tally, term)
-        store(pairs, 2 * j, front)
-        store(pairs, 2 * j + LANES, back)
+        if with_planes:
+            _store_pairs(pairs, j, row_tally, term)
         tally, weighted, squares = tally + row_tally, weighted + term, squares + term * (target - origin)
         n_different += count_true(target != first)
     weight, target_sum = unmarked(total(tally), rounder), total(weighted)
@@ -87,6 +94,12 @@ def values(g: Grower) -> None:
     g.node.impurity = max(squares, 0.0) / (g.node.weight * g.data.n_outputs)
     if not g.data.marked:
         _count_in_own_plane(g)
+
+
+@exported
+def values_without_planes(g: Grower) -> None:
+    """One target, for the quick search."""
+    g.node.impurity, g.node.n_planes = max(_sum_first_target(g, False), 0.0) / g.node.weight, 2
 
 
 @exported
@@ -114,8 +127,8 @@ def counts(g: Grower) -> None:
     g.node.impurity = max(total(deviance), 0.0) / (g.node.weight * g.data.n_outputs)
 
 
-@exported
-def classes(g: Grower) -> None:
+@inlined
+def _sum_classes(g: Grower, with_planes: bool) -> None:
     """A plane for each class present, holding its rows' tallies. Impurity is Gini's."""
     size, tallies, labels, pairs = g.whole.size, g.node.payload, node_targets(g, 0), g.whole.pairs
     plane = j = g.node.n_runs = 0
@@ -127,9 +140,8 @@ def classes(g: Grower) -> None:
         while True:
             same = (load(labels, j) == label) & (counting_from(j) < size)
             row_tally = where(same, load(tallies, j), 0.0)
-            front, back = interleave(row_tally * (1 - odd), row_tally * odd)
-            store(pairs, 2 * j, front)
-            store(pairs, 2 * j + LANES, back)
+            if with_planes:
+                _store_pairs(pairs, j, row_tally * (1 - odd), row_tally * odd)
             tally += row_tally
             if count_true(same) < LANES:
                 break
@@ -145,8 +157,18 @@ def classes(g: Grower) -> None:
     g.node.impurity = 1.0 - squares / (weight * weight)
     # The second class's share, if there are two.
     g.node.means[0] = g.node.classes[plane - 1] * class_weight / weight
+
+
+@exported
+def classes(g: Grower) -> None:
+    _sum_classes(g, True)
     if not g.data.marked:
         _count_in_own_plane(g)
+
+
+@exported
+def classes_without_planes(g: Grower) -> None:
+    _sum_classes(g, False)
 
 
 @inlined

@@ -143,7 +143,7 @@ def shuffle(job: Shuffle) -> None:
     walk = job.walk
     routing.read_levels(walk)
     for index in range(len(walk.trees)):
-        routing.rank_levels(walk, walk.trees[index], 0, walk.n_rows)
+        routing.rank_levels(walk, walk.trees[index])
         for first in range(0, job.n_rows, SHUFFLE_BLOCK):
             count = 0
             for row in range(first, min(first + SHUFFLE_BLOCK, job.n_rows)):

@@ -4,22 +4,25 @@ from typing import Any
 
 import numpy as np
 
+from weald.jit.cross_lane import prefetch
 from weald.jit.lowering import bits_of, exported, float_of, inlined, write_narrow
 from weald.jit.structs import Ints, Longs
 from weald.kernels.layouts.ranking_jobs import DIGIT_BITS, MANY, Numbering, Ranking, RankLookup
 
 _LOW_BITS = 2**63 - 1
-_MISSING = -_LOW_BITS
+_MISSING = -_LOW_BITS + 2**32 - 2  # Below minus infinity, and it ends in ones as negative numbers' keys do.
 _HASH = np.uint64(0x9E3779B97F4A7C15)
-_CHUNK = 256  # Rows that stay in the cache while each column takes its turn.
+_CHUNK = 64  # Rows that stay in the cache while each column takes its turn.
 
 
 @inlined
-def _number_chunk(job: Numbering, cells: Any, column: int, first: int) -> None:
+def _number_chunk(job: Numbering, cells: Any, cell_bytes: int, column: int, first: int) -> None:
+    row_bytes = job.row_step * cell_bytes
     most, count, row_step = job.most, job.n_distinct[column], job.row_step
     slots, distinct = job.slots[4 * most * column :], job.distinct[most * column :]
     places, cells, mask = job.places[job.n_rows * column :], cells[job.column_step * column :], 4 * most - 1
     for row in range(first, min(first + _CHUNK, job.n_rows)):
+        prefetch(cells, (row + _CHUNK) * row_bytes)
         bits = bits_of(cells[row * row_step])
         slot = int(np.int64((np.uint64(bits ^ (bits >> 32)) * _HASH) >> np.uint64(48))) & mask
         while not slots[slot] or bits_of(distinct[slots[slot] - 1]) != bits:
@@ -42,9 +45,9 @@ def number_values(job: Numbering) -> None:
             if job.n_distinct[column] == MANY:
                 continue
             if len(job.singles):
-                _number_chunk(job, job.singles, column, chunk * _CHUNK)
+                _number_chunk(job, job.singles, 4, column, chunk * _CHUNK)
             else:
-                _number_chunk(job, job.cells, column, chunk * _CHUNK)
+                _number_chunk(job, job.cells, 8, column, chunk * _CHUNK)
 
 
 @exported
@@ -111,6 +114,7 @@ def list_keys(job: Ranking) -> None:
             key = _flipped(bits_of(value)) if value == value else _MISSING
             keys[row], order[row] = key, key & front | row
             differing, used = differing | key ^ keys[0], used | bits_of(value)
+        job.are_cut_short |= used & job.row_mask != 0
         if len(job.digit_counts):
             # Negative numbers' keys end in ones where the others' end in zeros, which tells nothing new.
             _radix_sort(job, order, differing & front & (used | -used))
@@ -126,7 +130,7 @@ def assign_ranks(job: Ranking) -> None:
         job.has_missing[column] = previous == _MISSING
         for place in range(n_rows):
             row = order[place] & row_mask
-            key = keys[row]
+            key = keys[row] if job.are_cut_short else order[place] & ~row_mask | order[place] >> 63 & row_mask
             rank, in_order, previous = rank + (key != previous), in_order & (key >= previous), key
             ranks[row], values[rank] = rank, float_of(_flipped(key))
         job.n_values[column], values = rank + 1, values[rank + 1 :]

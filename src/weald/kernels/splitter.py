@@ -2,49 +2,28 @@
 
 from collections.abc import Callable
 
-from weald.jit.cross_lane import count_true, store_packed
-from weald.jit.lanes import LANES, counting_from, load
 from weald.jit.lowering import compiled, exported, float_of, inlined, run
 from weald.jit.structs import Kernel
 from weald.kernels import gathering
 from weald.kernels.candidates import bin_shift, propose_best, propose_drawn
+from weald.kernels.column_draws import draws_another, note_if_constant
 from weald.kernels.layouts import growing
 from weald.kernels.layouts.growing import Grower, RankColumn, RankSample
 from weald.kernels.medians import propose_best_medians, propose_drawn_medians
-from weald.kernels.randomness import advanced, below, shuffle_in
 
 Propose = Callable[[Grower, RankColumn, RankSample, int], None]
 Gather = Callable[[Grower, RankColumn], RankSample]
 
 
-@inlined
-def _count_fresh_draws(g: Grower) -> int:
-    """How many of `max_features` draws miss the known constants, which use up draws as in scikit-learn."""
-    n_known, n_columns, state = g.current.n_constant, g.settings.tree_features, g.tree.random
-    if n_known == 0 or g.settings.max_features >= n_columns:
-        return g.settings.max_features
-    for drawn in range(g.settings.max_features):
-        state = advanced(state)
-        n_known -= below(state, n_columns - drawn) < n_known
-    g.tree.random = state
-    return g.settings.max_features - (g.current.n_constant - n_known)
-
-
 @compiled
 def _refine(g: Grower, column: RankColumn) -> None:
     """Search the bins on either side of the winning edge at full resolution."""
-    current, whole, picked, picked_ranks = g.current, g.whole, g.node.picked, g.node.picked_ranks
+    current, whole = g.current, g.whole
     in_bin = (1 << bin_shift(g, whole)) - 1
     under, over = gathering.neighbours(whole, current.cut)
     low = under - ((under - whole.low) & in_bin)
     high = min(whole.low + ((over - whole.low) | in_bin), whole.high)
-    count = 0
-    for j in range(0, whole.size, LANES):
-        ranks = load(whole.ranks, j)
-        near = (ranks >= low) & (ranks <= high) & (counting_from(j) < whole.size)
-        store_packed(picked, count, counting_from(j), near)
-        store_packed(picked_ranks, count, ranks, near)
-        count += count_true(near)
+    count = gathering.pick_between(g, low, high)
     if count > 2:
         part = gathering.take_part(g, count, g.candidates.best_left, current.cut, low - 1)
         g.candidates.binning = False
@@ -55,7 +34,7 @@ def _refine(g: Grower, column: RankColumn) -> None:
 
 
 @inlined
-def _find_neighbours(g: Grower) -> None:
+def find_neighbours(g: Grower) -> None:
     """Pack the ranks on either side of the cut into the threshold's bits, for `grower._place_midpoints`.
 
     The upper rank is 0 if only missing values go right.
@@ -96,19 +75,10 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
 
     @compiled
     def try_columns(g: Grower) -> None:
-        """Draw columns, and draw on if all so far were constant. Those move to the front of `order`."""
-        current, order = g.current, g.tree.order
-        place, enough = current.n_constant, current.n_constant + _count_fresh_draws(g)
-        # Every column that can split two rows does it equally well. Without a bootstrap, though,
-        # a row of weight 2 must use up the draws that two copies of it would.
-        if current.size == 2 and not g.settings.monotonic and (g.tree.bag.draws or g.node.weight == 2):
-            enough = 0
-        while place < g.settings.tree_features and (place < enough or place == current.n_constant):
-            g.tree.random = advanced(g.tree.random)
-            index = shuffle_in(g.tree.random, order, place, g.settings.tree_features)
-            if not try_column(g, index):
-                order[place], order[current.n_constant] = order[current.n_constant], index
-                current.n_constant += 1
+        place = g.current.n_constant
+        while place < g.node.n_drawn or draws_another(g):
+            if not try_column(g, g.tree.order[place]):
+                note_if_constant(g, place, True)
             place += 1
         run(g.pick, g)
 
@@ -132,7 +102,7 @@ def _searcher(propose: Propose, gather_some: Gather, gather_all: Gather) -> Kern
             if bins and current.tag & growing.COARSE:
                 _refine(g, column)
             if not drawn:
-                _find_neighbours(g)
+                find_neighbours(g)
         _mark_positions(g, False)
 
     return search

@@ -40,7 +40,7 @@ class FileSurprises:
     skipped: SkippedRows = field(default_factory=SkippedRows)
     by_order: bool = False  # Only their order ties the answers to the file's rows.
 
-    def add(self, other: "FileSurprises") -> None:
+    def add(self, other: FileSurprises) -> None:
         self.absent_id = self.absent_id or other.absent_id
         self.by_order |= other.by_order
         self.skipped.count += other.skipped.count

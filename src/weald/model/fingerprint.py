@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.model.linear import cells_of
 from weald.tables.features import Features, column_of, compressed, shape_of, take_rows
 
@@ -30,7 +30,7 @@ class Fingerprint:
     @classmethod
     def of(
         cls, features: Features, truth: np.ndarray, n_nodes: int, ranges: np.ndarray | None
-    ) -> "Fingerprint":
+    ) -> Fingerprint:
         """The hashes add little to a model of so many nodes, in size and in the time to fit it."""
         n_rows, is_sparse = len(truth), not isinstance(features, list | np.ndarray)
         rows = _spaced(n_rows, max(_FEWEST_HASHES, n_nodes // _NODES_PER_HASH))

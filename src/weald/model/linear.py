@@ -43,12 +43,12 @@ class LinearTerm:
         """The feature that each of `parts` belongs to."""
         return np.concatenate([self.numeric, self.categorical])
 
-    def times(self, factor: float) -> "LinearTerm":
+    def times(self, factor: float) -> LinearTerm:
         folds = self.by_fold
         folds = folds and LinearFolds(folds.folds, factor * folds.slopes, factor * folds.effects)
         return replace(self, slopes=factor * self.slopes, effects=factor * self.effects, by_fold=folds)
 
-    def plus(self, line: "LinearTerm") -> "LinearTerm":
+    def plus(self, line: LinearTerm) -> LinearTerm:
         """With the numeric features of another, which was fitted to every fold."""
         names = "numeric", "lows", "highs", "centres", "slopes"
         joined = {name: np.concatenate([getattr(self, name), getattr(line, name)]) for name in names}
@@ -56,7 +56,7 @@ class LinearTerm:
         slopes = np.array([np.vstack([own, line.slopes]) for own in self.by_fold.slopes])
         return replace(self, **joined, by_fold=replace(self.by_fold, slopes=slopes))
 
-    def in_one_fold(self, n_rows: int) -> "LinearTerm":
+    def in_one_fold(self, n_rows: int) -> LinearTerm:
         """For a term with so few numbers that leaving a row out would change nothing."""
         return replace(
             self, by_fold=LinearFolds(np.zeros(n_rows, np.int32), self.slopes[None], self.effects[None])
@@ -69,7 +69,7 @@ class LinearTerm:
             sums[rows] = parts.sum(axis=2)
         return sums
 
-    def fits_without(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, "LinearTerm"]]:
+    def fits_without(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, LinearTerm]]:
         """For each fold among these training rows: their places in `rows`, and the fit that lacked them."""
         assert self.by_fold
         folds, slopes, effects = self.by_fold.folds[rows], self.by_fold.slopes, self.by_fold.effects

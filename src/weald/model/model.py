@@ -1,7 +1,7 @@
 """The one fitted form: link(intercept + linear term + forest terms), over one schema."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from weald.model.uncertainty import Intervals, Sets
 from weald.tables.features import Features, shape_of
 from weald.tables.schema import Schema
 from weald.tasks.task import Task
-
-Region = TypeVar("Region", Intervals, Sets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,26 +45,24 @@ class Model:
     def n_trees(self) -> int:
         return sum(len(term.forest.trees) for term in self.terms)
 
-    def fingerprinted(
-        self, features: Features, truth: np.ndarray, ranges: np.ndarray | None = None
-    ) -> "Model":
+    def fingerprinted(self, features: Features, truth: np.ndarray, ranges: np.ndarray | None = None) -> Model:
         n_nodes = sum(len(tree.nodes) for term in self.terms for tree in term.forest.trees)
         return replace(self, fingerprint=Fingerprint.of(features, truth, n_nodes, ranges))
 
     def was_fitted_on(self, features: Features) -> bool:
         return self.fingerprint is not None and self.fingerprint.matches(features)
 
-    def with_term(self, term: BaggedTerm) -> "Model":
+    def with_term(self, term: BaggedTerm) -> Model:
         """A plain forest with other trees, and without what was learned about the present ones."""
         record = replace(self.record, errors=[], importances={}, importance_measure=None)
         return Model(
             self.schema, self.task, (term,), fingerprint=self.fingerprint, record=record, notes=self.notes
         )
 
-    def with_record(self, **changes: Any) -> "Model":
+    def with_record(self, **changes: Any) -> Model:
         return replace(self, record=replace(self.record, **changes))
 
-    def first(self, share: float) -> "Model":
+    def first(self, share: float) -> Model:
         """The model when only this share of each forest had been grown."""
         return replace(self, terms=tuple(term.first(share) for term in self.terms))
 
@@ -150,7 +146,7 @@ class Model:
         parts = self.uncertainty
         return parts is not None and all(part.overall.reaches(coverage) for part in parts)
 
-    def _calibrated(self, kind: type[Region]) -> list[Region]:
+    def _calibrated[Region: (Intervals, Sets)](self, kind: type[Region]) -> list[Region]:
         if self.uncertainty is None:
             raise ValueError(
                 f"This model has no {kind.__name__.lower()}: they are calibrated on rows that its trees "
@@ -165,7 +161,7 @@ class Model:
         by_column = np.bincount(self.schema.sources, shares, self.schema.n_columns)
         return by_column / (by_column.sum() or 1.0)
 
-    def difference_from(self, other: "Model") -> str | None:
+    def difference_from(self, other: Model) -> str | None:
         """What keeps the leaves of two plain forests from being averaged, if anything does."""
         differs = self.forest.criterion != other.forest.criterion
         return self.task.difference_from(other.task) or ("criterion" if differs else None)

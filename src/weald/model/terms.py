@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.forest.forest import Forest
 from weald.forest.settings import Sampling
 from weald.tables.features import Features, take_rows

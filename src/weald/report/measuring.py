@@ -3,12 +3,12 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from weald.atomic import FilePath, replacing
-from weald.caching import cached_property
 from weald.evaluation.coverage import USUAL_COVERAGE, Coverage, measure_coverages
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.new_rows import count_training_rows

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from struct import Struct
 from typing import Any, Literal
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, number_of, seconds_of_ticks, show, text_of
 from weald.tables.dates import (
@@ -68,7 +67,7 @@ class Column:
         return saved | {"missing_word": self.missing_word} if self.missing_word else saved
 
     @classmethod
-    def from_json(cls, name: str, entry: Entry) -> "Column":
+    def from_json(cls, name: str, entry: Entry) -> Column:
         """The inverse of `to_json`. The entry also holds the column's position."""
         kind = entry["kind"].choice(("category", "date", "number"))
         notation = entry["notation"].read(Notation) if "notation" in entry.value or kind == "number" else None

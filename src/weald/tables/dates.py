@@ -103,7 +103,7 @@ def zone_named(name: str | None) -> dt.tzinfo:
         if re.fullmatch(r"[+-]\d\d:?\d\d", name):
             return dt.datetime.strptime(name, "%z").tzinfo or dt.UTC
         return ZoneInfo(name)
-    except (KeyError, OSError, ValueError):
+    except KeyError, OSError, ValueError:
         raise ValueError(
             f"The time zone {name[:80]!r} is not known here. If the name is right, install tzdata."
         ) from None

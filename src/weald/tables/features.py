@@ -1,6 +1,6 @@
 """Encoded data, in whichever of three layouts needed no copy."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
 # A 2-D numeric array of any dtype and order, one 1-D numeric array per feature, or a sparse matrix.
-Features: TypeAlias = "np.ndarray | list[np.ndarray] | sparray | spmatrix"
+type Features = "np.ndarray | list[np.ndarray] | sparray | spmatrix"
 
 
 def shape_of(features: Features) -> tuple[int, int]:

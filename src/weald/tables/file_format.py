@@ -56,5 +56,5 @@ class FileFormat:
 def _check_encoding(name: str | None, demand: str) -> None:
     try:
         "".encode("utf-8" if name is None else name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError(f"{demand}, not {name!r}.") from None

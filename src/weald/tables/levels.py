@@ -8,13 +8,13 @@ import datetime as dt
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 from itertools import repeat
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.limits import MAX_CELL_LENGTH, MAX_LEVELS
 from weald.tables.cells import MISSING_TEXT, TRUTH_VALUES, fold, is_missing, kind_of, number_of, text_of
 from weald.tables.dates import EPOCH, seconds_of

@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.limits import MAX_COLUMNS, MAX_ROWS
 from weald.tables.column import UNREADABLE, Column, RowEncoder
 from weald.tables.features import Features, column_of
@@ -56,7 +56,7 @@ class Schema:
         self.n_features = self.n_columns + sum(len(date.parts) - 1 for date in coded.values() if date.parts)
 
     @classmethod
-    def learn(cls, X: Any, categorical: Any = None) -> "tuple[Schema, Features]":
+    def learn(cls, X: Any, categorical: Any = None) -> tuple[Schema, Features]:
         """The schema of a table, and its features.
 
         `categorical` (names, indices or a mask) adds to the text and categorical columns, which are
@@ -87,7 +87,7 @@ class Schema:
         return cls(names, booleans, empty, coded, labels), features
 
     @classmethod
-    def union(cls, schemas: "Iterable[Schema]") -> "Schema":
+    def union(cls, schemas: Iterable[Schema]) -> Schema:
         """The schema of a whole table, from those learned on its partitions."""
         schemas = list(schemas)
         if not schemas:
@@ -250,7 +250,7 @@ class Schema:
         } | ({"labels": list(self._labels)} if self._labels else {})
 
     @classmethod
-    def from_json(cls, saved: Any) -> "Schema":
+    def from_json(cls, saved: Any) -> Schema:
         """The inverse of `to_json`. ValueError if anything is out of place."""
         entry = Entry(saved, "schema")
         entry.allow_only(("n_columns", "names", "booleans", "empty", "columns", "labels"))

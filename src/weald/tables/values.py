@@ -1,7 +1,7 @@
 """The forms in which a table hands over one column, whichever library holds it."""
 
 from itertools import compress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Coded(NamedTuple):
     distinct: list[Any]
     declared: bool = False  # The column's type says that it is a category, whatever its cells are.
 
-    def compact(self) -> "Coded":
+    def compact(self) -> Coded:
         """The same column without unused entries."""
         present = np.zeros(len(self.distinct), dtype=bool)
         present[self.codes] = True
@@ -35,7 +35,7 @@ class Instants(NamedTuple):
 
 
 # An array holds numbers, booleans, naive dates, durations or Python objects.
-Values: TypeAlias = np.ndarray | Coded | Instants
+type Values = np.ndarray | Coded | Instants
 
 
 def objects(cells: Any) -> np.ndarray:

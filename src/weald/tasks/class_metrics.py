@@ -56,7 +56,7 @@ class _Curve(NamedTuple):
     false_alarms: np.ndarray
 
     @classmethod
-    def of(cls, is_member: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> "_Curve":
+    def of(cls, is_member: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> _Curve:
         if scores.min() == scores.max():  # A baseline's.
             return cls(
                 scores[:1], np.array([weights[is_member].sum()]), np.array([weights[~is_member].sum()])

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.forest.settings import Targets, leaf_width
 from weald.limits import MAX_CLASSES
 from weald.tables.levels import LevelCodes, level_of
@@ -103,7 +103,7 @@ class Classification(Task):
         if not isinstance(class_weight, str):
             from sklearn.utils.class_weight import compute_sample_weight
 
-            labels = np.column_stack(list(map(np.take, self.classes, truth.T)))
+            labels = np.column_stack(list(map(np.take, self.classes, truth.T, strict=True)))
             return read_weights(product * compute_sample_weight(class_weight, labels), len(product))
         for indices in truth.T:
             totals = np.bincount(indices, weights)
@@ -111,7 +111,9 @@ class Classification(Task):
         return product
 
     def difference_from(self, other: Task) -> str | None:
-        agree = isinstance(other, Classification) and all(map(np.array_equal, self.classes, other.classes))
+        agree = isinstance(other, Classification) and all(
+            map(np.array_equal, self.classes, other.classes, strict=False)
+        )
         return super().difference_from(other) or (None if agree else "classes")
 
     @cached_property

@@ -114,7 +114,7 @@ class Task(ABC):
         """The row weights times those of their classes, if there are any."""
         return weights
 
-    def difference_from(self, other: "Task") -> str | None:
+    def difference_from(self, other: Task) -> str | None:
         """What keeps the scores of two tasks from being averaged, if anything does."""
         if other.kind != self.kind:
             return "task"

@@ -68,7 +68,7 @@ class Fit(NamedTuple):
     held_out: HeldOut | None = None
     truth: np.ndarray | None = None  # Of the held-out rows.
     in_period: HeldOut | None = None  # Out-of-bag scores, if `held_out` is of the latest rows.
-    again: "Recipe | None" = None  # Repeats the fit on other rows, with nothing left to choose.
+    again: Recipe | None = None  # Repeats the fit on other rows, with nothing left to choose.
 
 
 @dataclass(frozen=True, kw_only=True)

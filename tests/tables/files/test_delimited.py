@@ -9,11 +9,11 @@ import random
 import subprocess
 import sys
 import zipfile
+from compression import zstd
 from datetime import date
 
 import polars as pl
 import pytest
-import zstandard
 
 from weald.limits import MAX_CELL_LENGTH
 from weald.tables.files import read_batches, read_table
@@ -97,7 +97,7 @@ SAVED_AS = {
     "printed frame": "".join(f"{n or ' '}{line}\n" for n, line in enumerate(aligned("{:>12}").splitlines())),
     "bz2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    "zst": zstandard.compress(CLEAN.encode()),
+    "zst": zstd.compress(CLEAN.encode()),
     "zip": zipped({"sales.csv": CLEAN}),
     "zip from a Mac": zipped({"d/": "", "d/sales.csv": CLEAN, "__MACOSX/d/._sales.csv": "x"}),
     "gzip in a zip": zipped({"sales.csv.gz": gzip.compress(CLEAN.encode(), mtime=0)}),
@@ -168,7 +168,7 @@ def test_an_unnamed_index_column_does_not_hide_the_header(saved):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (bz2.compress(CLEAN.encode())[:-12], "cut short"),
         (lzma.compress(CLEAN.encode())[:-12], "cut short"),
-        (zstandard.compress(CLEAN.encode())[:-12], "cut short"),
+        (zstd.compress(CLEAN.encode())[:-12], "cut short"),
         (zipped({"a.csv": CLEAN})[:-12], "cut short"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), r"holds 2 files: \['a.csv', 'b.csv'\]"),
         ('{"a": 1}\n{"a": ', "line 2 is no JSON object"),

@@ -19,6 +19,9 @@ ROW_MARK = 2.0**-27
 MOST_MARKED = 2**26  # Weight and count both stay exact below this.
 BATCH = 320  # Candidates scored at a time: few enough to stay in the first-level cache.
 MOST_BINS = 2**15 - 16
+GROUP, GROUP_CUTS = 4, 32  # The columns that the quick search takes at a time, and their cuts in one pass.
+PULL_BINS = 128
+MOST_SAMPLED = 2**13  # The quick search's whole numbers are too coarse for more rows.
 
 MISSING_RIGHT, MISSING_LEFT, RISING, FALLING, COARSE = 1, 2, 4, 8, 16  # COARSE: the cut is a bin's edge.
 FLAG_BITS = 5
@@ -156,6 +159,7 @@ class GrowerData(Struct):
 
     blocks: Span[RankBlock]
     categories: Span[CategoryCodes]
+    has_missing: bool  # Whether any column has.
     row_order: Ints  # Optional: the rows sorted by class.
     row_weights: Floats  # Optional.
     marked: bool  # Whether tallies carry ROW_MARK.
@@ -204,6 +208,7 @@ class NodeState(Struct):
     n_planes: int
     count_plane: int  # Without marks, rows are counted in a plane of their own.
     n_runs: int
+    n_drawn: int  # The columns of `order` up to here are drawn, or known to be constant.
     means: Floats
     weight: float
     origin: float
@@ -229,6 +234,51 @@ class CandidateCuts(Struct):
     running_sums: Floats  # Of each plane, where the rows are sorted instead. All zeros between uses.
 
 
+class QuickState(Struct):
+    """The rows that the quick search looks at, a group of their columns, and the best cut so far."""
+
+    size: int
+    rows: Ints  # The node's own, or `drawn_rows`.
+    drawn_rows: Ints  # These five are a sample's.
+    weights: Floats
+    targets: Floats
+    drawn_weight: float
+    spread: float  # The sum of weight times distance from the mean.
+
+    terms: Ints  # See `node_samples`.
+    count_bits: int
+    low_bits: int  # Of the count and the weight.
+    total: int  # Of the terms,
+    weight: int  # and of their weights.
+    least_weight: int  # Of a side, where rows are not counted.
+    unit: float  # What a term's distance of 1 stands for, at a rounded weight of 1.
+    classes: Ints  # Of each row.
+    class_ends: Ints  # The terms' running sum at the end of each class,
+    right_ends: Ints  # and the same on the right of each cut.
+
+    group: Ints
+    tile: Ints
+    cuts: Ints
+    thresholds: Floats  # Of drawn cuts.
+    steps: Ints  # For each lane: which of its column's cuts it has,
+    marks: Ints  # where that lies in the column's range, in 128ths,
+    halves: Ints  # which half of the group its column is in,
+    precedence: Ints  # how it fares in a tie,
+    offsets: Ints  # and how many steps it lies from a cut that is refined.
+    score_eight_cuts: Kernel
+    score_one_cut: Kernel
+    score_one_column: Kernel
+    found: int  # Their result, as a key: the bits of a gain.
+    pulls: Floats  # These five are for `sample_cuts`.
+    even_pull: float
+    lowest_cut: int
+    highest_cut: int
+    bins: Floats  # All zeros between uses.
+    key: int  # These three are the best cut's.
+    tag: int
+    cut: int
+
+
 class GrowerOutput(Struct):
     """One tree after another. Each span is moved past a tree when it is done."""
 
@@ -245,10 +295,12 @@ class GrowerOutput(Struct):
 class Grower(Struct):
     """All that one thread needs to grow trees."""
 
-    summarise: Kernel  # These four differ between forests.
+    summarise: Kernel  # These differ between forests.
     search: Kernel
     pick: Kernel
     order_levels: Kernel
+    summarise_fully: Kernel  # The same as the first two, unless those are the quick search's.
+    search_fully: Kernel
     seeds: Words
     stop: Bytes
     settings: Embedded[GrowerSettings]
@@ -259,6 +311,7 @@ class Grower(Struct):
     whole: Embedded[RankSample]  # All the node's rows.
     part: Embedded[RankSample]  # Some of them, and a stand-in for the others.
     candidates: Embedded[CandidateCuts]
+    quick: Embedded[QuickState]
     sorter: Embedded[SortScratch]
     medians: Embedded[MedianLists]
     levels: Embedded[LevelScratch]

@@ -35,6 +35,7 @@ class Ranking(Struct):
     row_mask: int
     spare: Longs  # For sorting. It shares the memory of `values`, which is written only afterwards.
     digit_counts: Ints
+    are_cut_short: bool  # Whether the fronts lack any bit of the keys, which must then be looked up.
     in_order: bool  # Result: if false, the keys' fronts were too short, and the rest means nothing.
     ranks: Ints  # Result.
     values: Floats  # Result: each column's value of each rank, end to end.

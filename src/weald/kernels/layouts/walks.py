@@ -3,7 +3,8 @@
 from weald.jit.structs import Bytes, Embedded, Floats, Ints, Longs, Singles, Span, Struct
 from weald.kernels.layouts.nodes import TreeNode
 
-BLOCK = 512  # Rows that descend a tree together.
+BLOCK = 512  # Rows that descend a tree together, once their nodes have few.
+MOST_WAITING = 64  # Below so many levels, rows join a block however many they are.
 
 
 class TreeView(Struct):
@@ -37,6 +38,15 @@ class Descent(Struct):
         self.reserve(dict.fromkeys(self.fields, n_rows), zeroed=True)
 
 
+class WaitingRows(Struct):
+    """A right child's rows, while its sibling's go down."""
+
+    node: int
+    start: int
+    spare: int
+    size: int
+
+
 class Walk(Struct):
     """Routes a tile of rows through trees.
 
@@ -58,6 +68,9 @@ class Walk(Struct):
     sums: Floats  # Optional result: leaf values added over the trees.
     votes: Ints  # With bags: how many trees each row went through.
     leaves: Ints  # Optional result: rows by trees.
+    inverse_step: int  # 2**32 over `row_step`, rounded up, which spares a division.
+    lists: Ints  # Room for the tile's rows, twice.
+    waiting: Span[WaitingRows]
     coming: TreeView  # The next tree, which is fetched into the cache meanwhile.
     n_fetched: int  # Bytes.
     descent: Embedded[Descent]

@@ -5,11 +5,11 @@ import json
 import math
 import re
 import struct
+from compression import zstd
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
-import zstandard
 
 from weald.validation import Damaged, Entry, require
 
@@ -29,7 +29,7 @@ class ArchiveWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._digest, self._size, self._unpacked = file, hashlib.sha256(), 0, 0
-        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._compressor = zstd.ZstdCompressor(level=1)
         self._write(HEAD.pack(MAGIC, FORMAT))
 
     def spend(self, n_bytes: int) -> None:
@@ -39,7 +39,7 @@ class ArchiveWriter:
     def block(self, content: bytes) -> list[int]:
         """Compress and write some bytes, and return their start and size in the file."""
         start = self._size
-        self._write(self._compressor.compress(content))
+        self._write(self._compressor.compress(content, zstd.ZstdCompressor.FLUSH_FRAME))
         return [start, self._size - start]
 
     def finish(self, manifest: dict[str, Any]) -> None:
@@ -83,7 +83,6 @@ class ArchiveReader:
         require(digest.digest() == rest[-DIGEST_BYTES:], "it was cut short or changed after it was saved")
         require(version > 0 and len(self._body) > TAIL.size, "it holds no model")
         self._budget = _ALLOWANCE + _MOST_RATIO * (HEAD.size + len(rest))
-        self._decompressor = zstandard.ZstdDecompressor()
 
     def spend(self, n_bytes: int) -> None:
         """Count memory before it is taken."""
@@ -93,10 +92,13 @@ class ArchiveReader:
     def block(self, start: int, size: int, n_bytes: int) -> bytes:
         """A block's content, which the caller has already counted."""
         require(self._unpacked_size(start, size) == n_bytes, "a block has the wrong size")
+        decompressor = zstd.ZstdDecompressor()
         try:
-            return self._decompressor.decompress(self._frame(start, size))
-        except zstandard.ZstdError:
+            content = decompressor.decompress(self._frame(start, size), n_bytes + 1)
+        except zstd.ZstdError:
             raise Damaged("a block does not decompress") from None
+        require(decompressor.eof and len(content) == n_bytes, "a block does not decompress")
+        return content
 
     def manifest(self) -> Any:
         start, size = TAIL.unpack(self._body[-TAIL.size :])
@@ -105,7 +107,7 @@ class ArchiveReader:
         text = self.block(start, size, n_bytes)
         try:
             return json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Damaged("its manifest is not JSON") from None
 
     def _frame(self, start: int, size: int) -> memoryview:
@@ -115,10 +117,11 @@ class ArchiveReader:
 
     def _unpacked_size(self, start: int, size: int) -> int:
         try:
-            n_bytes = zstandard.frame_content_size(self._frame(start, size))
-        except zstandard.ZstdError:
+            n_bytes = zstd.get_frame_info(self._frame(start, size)).decompressed_size
+        except zstd.ZstdError:
             raise Damaged("a block is not Zstandard data") from None
-        require(n_bytes >= 0, "a block does not state its size")
+        if n_bytes is None:
+            raise Damaged("a block does not state its size")
         return n_bytes
 
 

@@ -185,7 +185,7 @@ def _read_uncertainty(entry: ArchiveEntry, model: Model) -> tuple[Intervals | Se
     kind = "Sets" if isinstance(model.task, Classification) else "Intervals"
     entry.require(all(part["kind"].value == kind for part in parts), "is for another task")
     if isinstance(model.task, Classification):
-        return tuple(map(_read_sets, parts, model.task.n_classes))
+        return tuple(map(_read_sets, parts, model.task.n_classes, strict=True))
     return tuple(_read_intervals(part, model) for part in parts)
 
 

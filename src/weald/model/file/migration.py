@@ -40,7 +40,7 @@ def _from_format_1(old: ArchiveEntry) -> dict[str, Any]:
     roles = old["notes"]["roles"].of_type(list) if "roles" in notes else ["main"] * len(forests)
     samplings: list[Any] = (lineage and lineage["samplings"].items()) or [None] * len(forests)
     old.require(len(roles) == len(samplings) == len(forests), "does not describe each of its forests")
-    new["terms"] = list(map(_term, forests, weights, roles, samplings))
+    new["terms"] = list(map(_term, forests, weights, roles, samplings, strict=True))
     for key in ("cli", "summary", "roles"):
         notes.pop(key, None)
 

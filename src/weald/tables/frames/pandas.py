@@ -1,13 +1,12 @@
 """pandas frames, with or without pyarrow."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from weald.caching import cached_property
 from weald.tables.dates import name_of_zone
 from weald.tables.features import Features
 from weald.tables.frames.arrays import plain_array
@@ -26,7 +25,7 @@ class PandasTable(Table):
         self.shape = frame.shape
         self.names, self.labels = _names_and_labels(frame.columns)
 
-    def numbers(self) -> "Features | None":
+    def numbers(self) -> Features | None:
         if not all(map(_is_plain, dtypes := set(self._dtypes))):
             return self.sparse()
         is_short = self.shape[0] <= SHORT_FRAME
@@ -36,7 +35,7 @@ class PandasTable(Table):
             return if_exact(self.frame.to_numpy())
         return self._arrays
 
-    def numbers_to_encode(self) -> "Features | None":
+    def numbers_to_encode(self) -> Features | None:
         """Asking for the dtypes would cost more than converting a few rows."""
         if self.shape[0] <= self.few_rows and (matrix := if_exact(self.frame.to_numpy())) is not None:
             return matrix

@@ -18,11 +18,11 @@ class Table(Protocol):
     shape: tuple[int, int]
     few_rows: int = 8  # Up to so many are cheaper to encode by row than by column.
 
-    def numbers(self) -> "Features | None":
+    def numbers(self) -> Features | None:
         """The whole table at little cost, if it is plain numbers. None sends the caller to the columns."""
         return None
 
-    def numbers_to_encode(self) -> "Features | None":
+    def numbers_to_encode(self) -> Features | None:
         """`numbers`, for a caller that already knows each column's kind."""
         return self.numbers()
 

@@ -14,7 +14,7 @@ from weald.training.auto.search_data import Trial
 
 
 class PartRecipe(Protocol):
-    def fit(self, trial: Trial, base: "Part | None") -> "Part": ...
+    def fit(self, trial: Trial, base: Part | None) -> Part: ...
 
     def words(self) -> str: ...
 
@@ -28,7 +28,7 @@ class Part:
     offset: np.ndarray
     own: np.ndarray  # Held-out scores of the rows that it was grown on, the base's included.
     judged: np.ndarray  # The same for the trial's judged rows.
-    base: "Part | None" = None
+    base: Part | None = None
 
 
 @dataclass(frozen=True)

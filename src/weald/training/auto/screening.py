@@ -60,7 +60,7 @@ def screen(trial: Trial) -> list[Screened]:
 
 def _first_settings(n_features: int, task: Task) -> list[Settings]:
     few, many = task.features_per_split(n_features)
-    best_cuts = Settings(task.criterion)
+    best_cuts = Settings(task.criterion, quick=True)
     random_cuts = replace(best_cuts, random_cuts=True, max_bins=None)
     choices = ((best_cuts, few), (best_cuts, many), (random_cuts, many))
     return list(dict.fromkeys(replace(kind, max_features=math.ceil(count)) for kind, count in choices))

@@ -2,10 +2,10 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from weald.caching import cached_property
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.holdout import assign_folds
 from weald.forest.forest import Forest
@@ -29,10 +29,10 @@ class SearchData:
     def __len__(self) -> int:
         return self.data.n_rows
 
-    def take(self, chosen: np.ndarray) -> "SearchData":
+    def take(self, chosen: np.ndarray) -> SearchData:
         return replace(self, data=self.data.take(chosen))
 
-    def reshuffled(self) -> "SearchData":
+    def reshuffled(self) -> SearchData:
         """The same rows, with other folds and seeds."""
         other = replace(self, seed=int(self.seeds("second opinion", 1)[0]))
         vars(other).update(table=self.table, truth=self.truth)
