@@ -115,6 +115,7 @@ def fit(
 def _refuse_on_cluster(forest: ForestOptions, columns: ColumnOptions, holdout: float | None) -> None:
     auto = forest.forest == "auto" or None
     given: dict[str, object] = {"--forest auto": auto, "--time-limit": forest.time_limit}
+    given |= {"--max-size-mb": forest.max_size_mb}
     given |= {"--holdout": holdout, "--group": columns.group, "--time": columns.time}
     for name, value in given.items():
         if value is not None:

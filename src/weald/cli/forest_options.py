@@ -34,6 +34,9 @@ _SHAPE = "Shape (auto chooses its own)"
 class ForestOptions:
     forest: Annotated[_Kind | None, option("Forest", "KIND", _KIND_HELP)] = None
     time_limit: Annotated[float | None, option("Forest", "SECONDS", "Cut auto's search short.")] = None
+    max_size_mb: Annotated[
+        float | None, option("Forest", "MB", "The most that auto saves. Default: 20.", min=0.1)
+    ] = None
     class_weight: Annotated[str | None, option("Forest", "HOW", "balanced, or such as yes=5,no=1.")] = None
     seed: Annotated[int, option("Forest", "N", "Default: 0.", min=0)] = 0
     trees: Annotated[_Count, option(_SHAPE, "N", "Default: 100; subspace 20.", min=1)] = None
@@ -51,9 +54,10 @@ class ForestOptions:
             raise ValueError(f"--time-limit must be a number of seconds above 0, not {self.time_limit:g}.")
         if self._shaping and self.forest == "auto":
             raise ValueError(f"--forest auto chooses {self._shaping} itself. Leave one of them out.")
-        if self.time_limit is not None and self.kind != "auto":
-            rival = f"--forest {self.forest}" if self.forest else self._shaping
-            raise ValueError(f"--time-limit is for --forest auto, so it cannot be used with {rival}.")
+        for name, value in ("--time-limit", self.time_limit), ("--max-size-mb", self.max_size_mb):
+            if value is not None and self.kind != "auto":
+                rival = f"--forest {self.forest}" if self.forest else self._shaping
+                raise ValueError(f"{name} is for --forest auto, so it cannot be used with {rival}.")
         _feature_count(self.max_features)
 
     @property
@@ -86,6 +90,7 @@ def new_estimator(forest: ForestOptions, source: TrainingSource, log_target: boo
     estimator.set_params(**{name: usual[name] for name in usual.keys() & estimator.get_params()})
     chosen = {
         "time_limit": forest.time_limit,
+        "max_size_mb": forest.max_size_mb,
         "n_estimators": forest.trees,
         "max_depth": forest.max_depth,
         "min_samples_leaf": forest.min_leaf,

@@ -58,11 +58,23 @@ class Forest:
         return means
 
     def predict_out_of_bag(
-        self, features: Features, sampling: Sampling, n_jobs: int | None = None
+        self,
+        features: Features,
+        sampling: Sampling,
+        n_jobs: int | None = None,
+        rows: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The same for the training rows, each over the trees that did not see it. NaN if all did."""
-        sums, votes = np.zeros((sampling.n_rows, self.width)), np.zeros(sampling.n_rows, np.int32)
-        self._route(features, n_jobs, {"sums": sums, "votes": votes}, bags=self.bags(sampling, n_jobs))
+        """The same for the training rows, each over the trees that did not see it. NaN if all did.
+
+        `rows` says which of them the features are, if not all.
+        """
+        n_rows, bags = shape_of(features)[0], self.bags(sampling, n_jobs)
+        if rows is not None:
+            bags = np.packbits(
+                bags[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1, axis=1, bitorder="little"
+            )
+        sums, votes = np.zeros((n_rows, self.width)), np.zeros(n_rows, np.int32)
+        self._route(features, n_jobs, {"sums": sums, "votes": votes}, bags=np.ascontiguousarray(bags))
         sums /= np.where(votes, votes, np.nan)[:, None]
         return sums
 

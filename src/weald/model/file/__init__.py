@@ -1,6 +1,7 @@
 """Saving and loading a model. docs/model-file.md describes the format."""
 
 import os
+from typing import BinaryIO
 
 from weald.atomic import FilePath, replacing
 from weald.model.file.archive import ArchiveEntry, ArchiveReader, ArchiveWriter
@@ -13,8 +14,12 @@ from weald.validation import Damaged
 def save_model(model: Model, path: FilePath) -> None:
     """Write the model to one file. A failure leaves any earlier file whole."""
     with replacing(path) as file:
-        writer = ArchiveWriter(file)
-        writer.finish(describe_model(model, writer))
+        write_model(model, file)
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    writer = ArchiveWriter(file)
+    writer.finish(describe_model(model, writer))
 
 
 def load_model(path: FilePath) -> Model:

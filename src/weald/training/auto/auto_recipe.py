@@ -21,17 +21,20 @@ from weald.tasks.task import Task
 from weald.training.auto.parts import Part, settings_in_words
 from weald.training.auto.search import SearchOutcome, repeat, search
 from weald.training.auto.search_data import SearchData
+from weald.training.auto.sizing import file_bytes, may_exceed, within_size
 from weald.training.recipe import Fit, Recipe
 from weald.training.trend import Trend, choose_trend
 
-_REPEATED_FOLDS = 3  # Fewer chains are quicker, and err a little more.
+_CLASS_GRAIN = 2.0**-7  # Of log odds.
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoRecipe(Recipe):
     finds_structure: bool = True
     trend: Trend | None = None
-    outcome: SearchOutcome | None = None  # Of an earlier search, to repeat.
+    outcome: SearchOutcome | None = None  # Of an earlier search, to repeat,
+    kept_share: float = 1.0  # and the share of its bagged trees that fitted into the file.
+    max_size_mb: float | None = None
 
     def for_forecasts(
         self, blank: Model, data: Dataset, structure: RowStructure, origins: list[Origin]
@@ -48,8 +51,9 @@ class AutoRecipe(Recipe):
         line = self.trend and self.trend.fit(task, data)
         along = line.score(data.features) if line else np.zeros((data.n_rows, 1))
         standard, centre, unit = _standardised(task, weighed, along[:, 0])
+        limit, threads = 1e6 * (self.max_size_mb or np.inf), thread_count(self.n_jobs)
         rows = SearchData(
-            standard, replace(task, link=Identity()), level_counts, self.seed, thread_count(self.n_jobs)
+            standard, replace(task, link=Identity()), level_counts, self.seed, threads, most_bytes=limit
         )
         # The last bits of a threaded matrix product depend on the number of threads.
         with (
@@ -59,7 +63,9 @@ class AutoRecipe(Recipe):
             ) as progress,
         ):
             if self.outcome:
-                outcome = repeat(replace(rows, progress=progress, most_folds=_REPEATED_FOLDS), self.outcome)
+                outcome = repeat(
+                    replace(rows, progress=progress, is_refit=True), self.outcome, self.kept_share
+                )
             else:
                 outcome = search(replace(rows, progress=progress), latest, self.time_limit)
 
@@ -69,9 +75,8 @@ class AutoRecipe(Recipe):
         if line:
             linear = linear.plus(line) if linear else line.in_one_fold(data.n_rows)
         model = Model(blank.schema, task, forests, linear, centre + unit * outcome.intercept)
-        own = HeldOut(
-            out_of_bag_kind(data.groups), np.arange(data.n_rows), along + centre + unit * outcome.own
-        )
+        scored = rows.scored_rows
+        own = HeldOut(out_of_bag_kind(data.groups), scored, along[scored] + centre + unit * outcome.own)
         if self.outcome:
             return self.calibrated(model, data, own)
         held_out = own
@@ -83,7 +88,26 @@ class AutoRecipe(Recipe):
         words = _summary(outcome, held_out, rows, task, unit)
         model = model.with_record(search=words, cut_short=outcome.cut_short, trend=rise)
         model = self.calibrated(model.fingerprinted(data.features, data.truth), data, own).model
-        return Fit(model, held_out, data.truth[held_out.rows], own, replace(self, outcome=outcome))
+        share = 1.0
+        if may_exceed(model, limit):
+            misses = unit * np.abs(rows.scored.truth - outcome.own)
+            grain = float(np.median(misses)) / 8 if task.loss.is_quadratic else _CLASS_GRAIN
+            model, share = self._shrunk(model, data, grain, limit)
+        again = replace(self, outcome=outcome, kept_share=share)
+        return Fit(model, held_out, data.truth[held_out.rows], own, again)
+
+    def _shrunk(self, model: Model, data: Dataset, grain: float, limit: float) -> tuple[Model, float]:
+        """The out-of-bag scores still hold, as each came from about a third of the trees."""
+        small, share, fits = within_size(model, data.features, grain, limit)
+        if not fits:
+            raise ValueError(
+                f"The model cannot be made as small as {self.max_size_mb:g} MB: it takes at least "
+                f"{file_bytes(small) / 1e6:.2g} MB. Raise max_size_mb (--max-size-mb), or leave out columns "
+                "with very many levels."
+            )
+        words = f"To fit {self.max_size_mb:g} MB, the trees' numbers were rounded"
+        words += f", and {share:.0%} of the bagged trees were kept." if share < 1 else "."
+        return small.with_record(search=f"{model.record.search}\n{words}"), share
 
 
 @cache
@@ -148,8 +172,7 @@ def _summary(outcome: SearchOutcome, held_out: HeldOut, rows: SearchData, task: 
         lines.append(f"{fitted}, to calibrate the probabilities.")
     if held_out.kind == "latest rows":
         return "\n".join([*lines, f"The kept parts were then grown again on all {len(rows):,} rows."])
-    losses = loss.of_rows(rows.truth[held_out.rows], outcome.scores)
-    error = loss.figure(float(np.average(losses, weights=rows.weights[held_out.rows])), unit)
+    error = loss.figure(rows.scored.loss(outcome.scores), unit)
     weighted = "" if rows.data.weights is None else ", weighted,"
     return "\n".join([*lines, f"{loss_title[0].upper()}{loss_title[1:]}{weighted} {judged}: {error:.5g}"])
 

@@ -17,8 +17,8 @@ from weald.forest.forest import Forest
 from weald.forest.threads import share_out
 from weald.model.terms import BoostedTerm
 from weald.training.auto.parts import Part
-from weald.training.auto.screening import bytes_of
 from weald.training.auto.search_data import SearchData, Trial
+from weald.training.auto.sizing import PART_SHARE, bytes_in_memory, planned_bytes
 
 _SHALLOW = Style("shallow", depth=5, rate=0.15, damping=2.0, feature_share=0.35)
 _DEEP = Style("deep", depth=9, rate=0.2, damping=0.5, feature_share=0.5)
@@ -46,16 +46,21 @@ class Boosting:
     styles: tuple[Style, ...] = ()
 
     def fit(self, trial: Trial, base: Part | None) -> Part:
-        rows, state = trial.grown, _unstarted(trial.grown)
+        rows = trial.grown
+        # With many rows, each of a few folds has two chains, and their mean needs no second opinion.
+        per_fold = 2 if rows.are_many and not (trial.later or rows.is_refit) else 1
+        state = _unstarted(rows, per_fold)
         offset = state.judged
         for style in self.styles:
             state = _extended(state, style, trial)
         if not self.styles:
             state = _search(state, trial)
-            state = state if trial.later else _with_second_opinion(state, trial)
-        trees = [tree for chain in state.chains for tree in chain.trees]
+            state = state if trial.later or rows.are_many else _with_second_opinion(state, trial)
+        by_fold = (state.chains[fold :: rows.n_folds] for fold in range(rows.n_folds))
+        rounds = (zip(*(chain.trees for chain in chains), strict=True) for chains in by_fold)
+        trees = [tree for own in rounds for together in own for tree in together]
         forest = Forest(trees, rows.level_counts, "squared_error", rows.targets.width)
-        term = BoostedTerm(forest, 1.0, rows.folds)
+        term = BoostedTerm(forest, 1 / per_fold, rows.folds)
         return Part(Boosting(state.styles), term, offset, state.own, state.judged)
 
     def words(self) -> str:
@@ -64,11 +69,11 @@ class Boosting:
         return f"{_BATCH_ROUNDS * len(self.styles)} rounds for each fold ({kinds})"
 
 
-def _unstarted(rows: SearchData) -> _Chains:
+def _unstarted(rows: SearchData, per_fold: int = 1) -> _Chains:
     starts = [_first_score(rows, fold) for fold in range(rows.n_folds)]
     without = (replace(rows.targets, weights=rows.weights * (rows.folds != k)) for k in range(rows.n_folds))
     chains = [BoostingChain.starting_at(s, rows.table, own) for s, own in zip(starts, without, strict=True)]
-    return _Chains(chains, (), np.empty(0), np.mean(starts, axis=0), np.inf)
+    return _Chains(chains * per_fold, (), np.empty(0), np.mean(starts, axis=0), np.inf)
 
 
 def _first_score(rows: SearchData, fold: int) -> np.ndarray:
@@ -109,24 +114,31 @@ def _with_second_opinion(state: _Chains, trial: Trial) -> _Chains:
 
 
 def _has_room(state: _Chains, trial: Trial) -> bool:
-    return len(state.chains) * bytes_of(state.chains[0].trees) < _MOST_BYTES and trial.has_time()
+    trees, n_batches = state.chains[0].trees, len(state.styles)
+    # A refit on all rows has up to six chains.
+    next_size = max(len(state.chains), 6) * planned_bytes(trees) * (n_batches + 1) / n_batches
+    fits = len(state.chains) * bytes_in_memory(trees) < _MOST_BYTES
+    return fits and next_size < PART_SHARE * trial.grown.most_bytes and trial.has_time()
 
 
 def _extended(state: _Chains, style: Style, trial: Trial) -> _Chains:
     """With one more batch of rounds on every chain."""
     rows, chains, stop = trial.grown, state.chains.copy(), np.zeros(1, np.uint8)
-    own = np.empty_like(rows.truth)
+    owns = np.empty((len(chains) // rows.n_folds, *rows.truth.shape))
 
-    def extend(folds: Iterator[int]) -> None:
-        for fold in folds:
-            seed = rows.seeds(f"chain {fold} {len(chains[fold].trees)}", 1)
-            chains[fold] = chains[fold].extended(style, _BATCH_ROUNDS, seed, stop)
-            own[rows.held[fold]] = chains[fold].scores(rows.held[fold])
+    def extend(indices: Iterator[int]) -> None:
+        for index in indices:
+            seed, held = (
+                rows.seeds(f"chain {index} {len(chains[index].trees)}", 1),
+                rows.held[index % rows.n_folds],
+            )
+            chains[index] = chains[index].extended(style, _BATCH_ROUNDS, seed, stop)
+            owns[index // rows.n_folds, held] = chains[index].scores(held)
             if rows.progress:
                 rows.progress(_BATCH_ROUNDS)
 
     share_out(extend, range(len(chains)), rows.threads, stop=lambda: stop.fill(1))
-    judged = own
+    judged = own = owns.mean(axis=0)
     if trial.later:
         trees = [tree for chain in chains for tree in chain.trees[-_BATCH_ROUNDS:]]
         batch = Forest(trees, rows.level_counts, "squared_error")

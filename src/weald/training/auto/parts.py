@@ -26,7 +26,7 @@ class Part:
     recipe: PartRecipe  # Repeats the part on other rows, with nothing left to choose.
     term: ForestTerm | LinearTerm
     offset: np.ndarray
-    own: np.ndarray  # Held-out scores of the rows that it was grown on, the base's included.
+    own: np.ndarray  # Held-out scores of the scored rows that it was grown on, the base's included.
     judged: np.ndarray  # The same for the trial's judged rows.
     base: Part | None = None
 
@@ -47,7 +47,7 @@ class Bagging:
             role = "linear residual" if isinstance(base.term, LinearTerm) else "residual"
         forest = self._grow(trial, targets, settings, rows.seeds(role, self.n_trees))
         own = rows.out_of_bag(forest)
-        own = np.where(np.isnan(own), 0.0 if base else rows.mean(rows.truth), own)
+        own = np.where(np.isnan(own), 0.0 if base else rows.scored.mean(rows.scored.truth), own)
         judged = own if trial.later is None else trial.held_out(forest)
         if base:
             own, judged = own + base.own, judged + base.judged

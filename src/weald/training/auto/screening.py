@@ -7,8 +7,8 @@ variance, which tells after how many trees more will stop helping.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,46 +16,73 @@ import numpy as np
 from weald.forest.settings import Settings
 from weald.forest.tree import Tree
 from weald.tasks.task import Task
-from weald.training.auto.search_data import Trial
+from weald.training.auto.search_data import SearchData, Trial
+from weald.training.auto.sizing import PART_SHARE, bytes_in_memory, planned_bytes
 
-_HALF = 8  # Trees in each of the two forests.
-_LEAF_SIZES = (3, 10, 30, 100, 300)
+_HALF, _HALF_ON_MANY_ROWS = 8, 4  # Trees in each of the two forests.
+_LEAF_SIZES = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
+_LARGEST_FREE_LEAF = 300  # Only a limit on size asks for more.
 _LEFT_TO_GAIN = 0.008  # The share of the squared error that endless further trees may still remove.
 FEWEST_TREES, _MOST_TREES = 48, 160
-_MOST_BYTES = 2**28  # Of a forest with more than the fewest trees.
+_FEWEST_THAT_FIT = 24
+_MOST_BYTES = 2**28  # In memory, of a forest with more than the fewest trees.
 
 
 class Screened(NamedTuple):
     settings: Settings
     error: float  # Mean squared, of an endless forest.
     variance: float  # Of one tree.
-    tree_bytes: float
+    tree_bytes: float  # In memory.
+    n_that_fit: float  # In the model's file.
 
     @property
     def n_trees(self) -> int:
         helpful = self.variance / (_LEFT_TO_GAIN * self.error) if self.error > 0 else _MOST_TREES
-        return max(FEWEST_TREES, math.ceil(min(helpful, _MOST_TREES, _MOST_BYTES / self.tree_bytes)))
+        wanted = max(FEWEST_TREES, min(helpful, _MOST_TREES, _MOST_BYTES / self.tree_bytes))
+        return math.ceil(min(wanted, max(self.n_that_fit, _FEWEST_THAT_FIT)))
 
-
-def bytes_of(trees: Iterable[Tree]) -> int:
-    return sum(tree.nodes.nbytes + tree.values.nbytes + tree.level_ranks.nbytes for tree in trees)
+    @property
+    def error_within_size(self) -> float:
+        """With the variance that stays where few trees fit."""
+        return self.error + self.variance * max(1 / self.n_that_fit - 1 / _MOST_TREES, 0.0)
 
 
 def screen(trial: Trial) -> list[Screened]:
     """Every setting tried, best first: features per split and kinds of cut, then ever larger leaves."""
+    firsts, rows = _first_settings(len(trial.grown.level_counts), trial.grown.task), trial.grown
+    sizes = [size for size in _LEAF_SIZES if size == 1 or 10 * size <= len(rows)]
+    while len(sizes) > 1 and _is_too_large(rows, replace(firsts[0], min_leaf=sizes[0])):
+        del sizes[0]
     tried: list[Screened] = []
-    for settings in _first_settings(len(trial.grown.level_counts), trial.grown.task):
+    for settings in firsts:
         if not tried or trial.has_time():
-            tried.append(_measure(trial, settings))
-    best = min(tried, key=lambda screened: screened.error)
-    for min_leaf in _LEAF_SIZES:
-        if 10 * min_leaf > len(trial.grown) or not trial.has_time():
+            tried.append(_measure(trial, replace(settings, min_leaf=sizes[0])))
+    best = min(tried, key=_ERROR)
+    for min_leaf in sizes[1:]:
+        if (min_leaf > _LARGEST_FREE_LEAF and best.n_that_fit >= _MOST_TREES) or not trial.has_time():
             break
         tried.append(_measure(trial, replace(best.settings, min_leaf=min_leaf)))
-        if tried[-1].error >= best.error:
+        if _ERROR(tried[-1]) >= _ERROR(best):
             break
         best = tried[-1]
-    return sorted(tried, key=lambda screened: screened.error)
+    return sorted(tried, key=_ERROR)
+
+
+_ERROR = attrgetter("error_within_size")
+
+
+def _count_that_fit(rows: SearchData, trees: list[Tree]) -> float:
+    return PART_SHARE * rows.most_bytes * len(trees) / planned_bytes(trees)
+
+
+def _is_too_large(rows: SearchData, settings: Settings) -> bool:
+    """One tree tells. It is grown only if a leaf for every row could be too much."""
+    if _FEWEST_THAT_FIT * 8 * len(rows) < PART_SHARE * rows.most_bytes:
+        return False
+    return (
+        _count_that_fit(rows, rows.grow(rows.targets, settings, rows.seeds("size", 1)).trees)
+        < _FEWEST_THAT_FIT
+    )
 
 
 def _first_settings(n_features: int, task: Task) -> list[Settings]:
@@ -68,14 +95,15 @@ def _first_settings(n_features: int, task: Task) -> list[Settings]:
 
 def _measure(trial: Trial, settings: Settings) -> Screened:
     grown, judged = trial.grown, trial.judged
-    forest = grown.grow(grown.targets, settings, grown.seeds("screen", 2 * _HALF))
+    half = _HALF_ON_MANY_ROWS if grown.are_many else _HALF
+    forest = grown.grow(grown.targets, settings, grown.seeds("screen", 2 * half))
     halves = (forest.with_trees(forest.trees[start::2]) for start in (0, 1))
     first, second = (judged.truth - trial.held_out(half) for half in halves)
     products, squares = np.einsum("ij,ij->i", first, second), ((first - second) ** 2).sum(axis=1)
     weights = np.where(np.isnan(products), 0.0, judged.weights)
-    tree_bytes = bytes_of(forest.trees) / len(forest.trees)
+    sizes = bytes_in_memory(forest.trees) / len(forest.trees), _count_that_fit(grown, forest.trees)
     if not weights.any():
-        return Screened(settings, np.inf, 0.0, tree_bytes)
+        return Screened(settings, np.inf, 0.0, *sizes)
     error, spread = (float(weights @ np.nan_to_num(values) / weights.sum()) for values in (products, squares))
-    votes = _HALF / 3 if trial.later is None else _HALF
-    return Screened(settings, error, spread / 2 * votes, tree_bytes)
+    votes = max(half / 3, 1.5) if trial.later is None else half
+    return Screened(settings, error, spread / 2 * votes, *sizes)

@@ -17,7 +17,7 @@ from weald.training.auto.search_data import SearchData, Trial
 
 _LEAST_GAIN = 0.002  # The share of the loss that a part must remove.
 _MOST_RESIDUAL_CLASSES = 4  # A forest on residuals sums every class for every row, so more would be slow.
-_MOST_SCORES = 2**25  # Rows times classes. Further parts keep several copies of them.
+_LEAST_MAIN_WEIGHT = 0.15  # With many rows, forests on residuals are tried only if the main one counts.
 _FEW_ROWS = 3000  # Below this, choosing and weighing parts flatters the rows that it was done on.
 _SEARCH_SHARE = 0.45  # Of a time limit, when a refit on more rows must follow.
 
@@ -31,7 +31,7 @@ class SearchOutcome(NamedTuple):
     scores: np.ndarray  # Held out, of the judged rows.
     cut_short: bool
     shares: dict[Part, float]  # Of each blended part's scores, which include its base's.
-    own: np.ndarray  # Held-out scores of all the rows.
+    own: np.ndarray  # Held-out scores of the scored rows.
 
 
 class _Mix(NamedTuple):
@@ -57,8 +57,10 @@ def search(rows: SearchData, latest: np.ndarray | None, time_limit: float | None
         # The blend's intercept has seen the later mix of classes. It would flatter the report, and would
         # count twice once the trees have learned that mix too. So each rests on its own trees' scores.
         earlier = _blended(shares, {part: part for part in shares}, trial.grown)
-        scores = scores - intercept + fit_intercept(earlier, trial.grown, trial.grown.weights)
-        intercept = fit_intercept(_blended(shares, final, rows), rows, rows.weights * latest)
+        scores = scores - intercept + fit_intercept(earlier, trial.grown.scored, trial.grown.scored.weights)
+        intercept = fit_intercept(
+            _blended(shares, final, rows), rows.scored, (rows.weights * latest)[rows.scored_rows]
+        )
     elif trial.judged.n_units < _FEW_ROWS and trial.judged.n_folds > 1:
         scores = cross_fitted_scores(_stack(tried), trial.judged, is_mean=latest is not None)
     own = scores if latest is None else _blended(shares, final, rows) + intercept
@@ -67,33 +69,36 @@ def search(rows: SearchData, latest: np.ndarray | None, time_limit: float | None
     return SearchOutcome(screened, losses, weights, final, intercept, scores, trial.cut_short, shares, own)
 
 
-def repeat(rows: SearchData, outcome: SearchOutcome) -> SearchOutcome:
-    """The same parts and weights on other rows."""
-    final = _regrown(rows, outcome.weights)
+def repeat(rows: SearchData, outcome: SearchOutcome, share: float) -> SearchOutcome:
+    """The same parts and weights on other rows, with this share of the bagged trees."""
+    final = _regrown(rows, outcome.weights, share)
     own, intercept = _blended(outcome.shares, final, rows), np.zeros(rows.task.width)
     if not rows.task.loss.is_quadratic:
-        intercept = fit_intercept(own, rows, rows.weights)
+        intercept = fit_intercept(own, rows.scored, rows.scored.weights)
     offset = sum(weight * final[part].offset for part, weight in outcome.weights.items())
     return outcome._replace(
         final=final, intercept=intercept + offset, scores=own + intercept, own=own + intercept
     )
 
 
-def _regrown(rows: SearchData, parts: Iterable[Part]) -> dict[Part, Part]:
+def _regrown(rows: SearchData, parts: Iterable[Part], share: float = 1.0) -> dict[Part, Part]:
     trial, final = Trial(rows), dict[Part, Part]()
     for part in parts:
-        final[part] = part.recipe.fit(trial, part.base and final[part.base])
+        recipe = part.recipe
+        if isinstance(recipe, Bagging):
+            recipe = replace(recipe, n_trees=math.ceil(share * recipe.n_trees))
+        final[part] = recipe.fit(trial, part.base and final[part.base])
     return final
 
 
 def _blended(shares: dict[Part, float], grown: dict[Part, Part], rows: SearchData) -> np.ndarray:
-    return sum((share * grown[part].own for part, share in shares.items()), np.zeros_like(rows.truth))
+    return sum((share * grown[part].own for part, share in shares.items()), np.zeros_like(rows.scored.truth))
 
 
 def _fit_parts(trial: Trial, main: Bagging) -> list[Part]:
     """The main forest, then whichever others suit the rows and the time. A base comes before its part."""
     rows, parts = trial.grown, [main.fit(trial, None)]
-    if rows.n_folds < 2 or rows.truth.size > _MOST_SCORES:
+    if rows.n_folds < 2 or rows.sample is not None:
         return parts
 
     def add(recipe: PartRecipe, base: Part | None = None) -> None:
@@ -104,10 +109,16 @@ def _fit_parts(trial: Trial, main: Bagging) -> list[Part]:
         add(Ridge())
     bases = parts.copy()
     add(Boosting())
-    if rows.targets.width <= _MOST_RESIDUAL_CLASSES:
+    if rows.targets.width <= _MOST_RESIDUAL_CLASSES and (not rows.are_many or _main_counts(trial, parts)):
         for base in bases:
             add(replace(main, n_trees=math.ceil(main.n_trees / 2)), base)
     return parts
+
+
+def _main_counts(trial: Trial, parts: list[Part]) -> bool:
+    weights = _mixed(trial, parts).blend.weights
+    spreads = weights * [part.judged.std() for part in parts]
+    return bool(spreads[0] >= _LEAST_MAIN_WEIGHT * spreads.sum())
 
 
 def _stack(parts: list[Part]) -> np.ndarray:

@@ -15,6 +15,10 @@ from weald.forest.settings import Sampling, Settings, Targets
 from weald.tables.features import Features
 from weald.tasks.task import Task
 
+_MANY_ROWS = 20_000
+_FOLDS, _FEWER_FOLDS = 6, 3
+_MOST_SCORES = 2**25  # Rows times classes. A search keeps several copies of them.
+
 
 @dataclass(frozen=True, eq=False)
 class SearchData:
@@ -24,7 +28,8 @@ class SearchData:
     seed: int
     threads: int
     progress: Progress | None = None
-    most_folds: int = 6
+    most_bytes: float = np.inf  # Of the model's file.
+    is_refit: bool = False  # It only measures an error, so it may err a little more to be quicker.
 
     def __len__(self) -> int:
         return self.data.n_rows
@@ -37,6 +42,31 @@ class SearchData:
         other = replace(self, seed=int(self.seeds("second opinion", 1)[0]))
         vars(other).update(table=self.table, truth=self.truth)
         return other
+
+    @property
+    def are_many(self) -> bool:
+        """Then small forests and a few folds are enough to judge by."""
+        return len(self) >= _MANY_ROWS
+
+    @cached_property
+    def sample(self) -> np.ndarray | None:
+        """The rows that get held-out scores, if those of all would take too much memory."""
+        if len(self) * self.task.width <= _MOST_SCORES:
+            return None
+        shuffled = np.random.default_rng(self.seeds("scored", 1)).permutation(len(self))
+        return np.sort(shuffled[: _MOST_SCORES // (2 * self.task.width)])
+
+    @cached_property
+    def _sampled(self) -> SearchData:
+        return self.take(self.scored_rows)
+
+    @property
+    def scored(self) -> SearchData:
+        return self if self.sample is None else self._sampled
+
+    @property
+    def scored_rows(self) -> np.ndarray:
+        return np.arange(len(self)) if self.sample is None else self.sample
 
     @property
     def features(self) -> Features:
@@ -77,7 +107,9 @@ class SearchData:
 
     @cached_property
     def folds(self) -> np.ndarray:
-        return assign_folds(self.data, self.most_folds, self.seeds("folds", 1))
+        return assign_folds(
+            self.data, _FEWER_FOLDS if self.are_many or self.is_refit else _FOLDS, self.seeds("folds", 1)
+        )
 
     @cached_property
     def n_folds(self) -> int:
@@ -97,7 +129,7 @@ class SearchData:
         return Forest(trees, self.level_counts, settings.criterion)
 
     def out_of_bag(self, forest: Forest) -> np.ndarray:
-        return forest.predict_out_of_bag(self.features, self.bootstrap, self.threads)
+        return forest.predict_out_of_bag(self.scored.features, self.bootstrap, self.threads, self.sample)
 
 
 @dataclass
@@ -111,7 +143,7 @@ class Trial:
 
     @property
     def judged(self) -> SearchData:
-        return self.grown if self.later is None else self.later
+        return self.grown.scored if self.later is None else self.later
 
     def held_out(self, forest: Forest) -> np.ndarray:
         """The forest's predictions for the judged rows. NaN where every tree saw the row."""

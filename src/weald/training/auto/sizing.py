@@ -1,0 +1,73 @@
+"""Keeps a model's file within a limit: by a plan beforehand, and then by rounding and dropping trees."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from weald.forest.rounding import with_short_leaves, with_short_thresholds
+from weald.forest.tiles import is_sparse
+from weald.forest.tree import Tree
+from weald.model.file import write_model
+from weald.model.model import Model
+from weald.model.terms import BaggedTerm, BoostedTerm, ForestTerm
+from weald.tables.features import Features
+
+PART_SHARE = 0.6  # Of the limit, the most that the main or the boosted forest plans for.
+_SPLIT_BYTES, _VALUE_BYTES, _LEVEL_BYTES = 6.0, 1.5, 0.25  # In a file, once they are rounded.
+_RECORD_BYTES = 20_000  # The summary's figures are added later.
+_STEP = 0.96  # Trees go in steps, so that another release of Zstandard seldom gives another model.
+
+
+def bytes_in_memory(trees: Iterable[Tree]) -> int:
+    return sum(tree.nodes.nbytes + tree.values.nbytes + tree.level_ranks.nbytes for tree in trees)
+
+
+def planned_bytes(trees: Iterable[Tree]) -> float:
+    return sum(
+        _SPLIT_BYTES * len(tree.nodes) / 2
+        + _VALUE_BYTES * np.count_nonzero(tree.values)
+        + _LEVEL_BYTES * len(tree.level_ranks)
+        for tree in trees
+    )
+
+
+def file_bytes(model: Model) -> int:
+    write_model(model, file := io.BytesIO())
+    return file.tell() + _RECORD_BYTES
+
+
+def may_exceed(model: Model, limit: float) -> bool:
+    """Packing takes a while, so it is done only where the trees' size leaves a doubt."""
+    trees = [tree for term in model.terms for tree in term.forest.trees]
+    if planned_bytes(trees) > limit:
+        return True
+    return 4 * bytes_in_memory(trees) > limit - _RECORD_BYTES and file_bytes(model) > limit
+
+
+def within_size(model: Model, features: Features, grain: float, limit: float) -> tuple[Model, float, bool]:
+    """The model with its scores rounded to about `grain`, the share of bagged trees that it keeps, and
+    whether it fits. Boosted trees stay, as each builds on those before it."""
+    whole = replace(model, terms=tuple(_rounded(term, features, grain) for term in model.terms))
+    bagged = [term for term in whole.terms if isinstance(term, BaggedTerm)]
+    planned = planned_bytes(tree for term in bagged for tree in term.forest.trees)
+    least_share, share = 1 / max((len(term.forest.trees) for term in bagged), default=1), 1.0
+    while True:
+        terms = (term.first(share) if term in bagged else term for term in whole.terms)
+        model = replace(whole, terms=tuple(terms))
+        excess = file_bytes(model) - limit
+        if excess <= 0 or share <= least_share:
+            return model, share, excess <= 0
+        wanted = max(share - excess / max(planned, (excess + limit) / share), least_share)
+        while share > wanted:
+            share *= _STEP
+
+
+def _rounded(term: ForestTerm, features: Features, grain: float) -> ForestTerm:
+    forest = term.forest if is_sparse(features) else with_short_thresholds(term.forest, features)
+    # The errors of a chain's rounds add up.
+    grain /= (abs(term.weight) or 1.0) * (np.sqrt(term.n_rounds) if isinstance(term, BoostedTerm) else 1.0)
+    if grain > 0:
+        forest = with_short_leaves(forest, float(np.ldexp(0.5, np.frexp(grain)[1])))
+    return replace(term, forest=forest)
