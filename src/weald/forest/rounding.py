@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.forest.forest import Forest
+from weald.forest.threads import map_on_threads
 from weald.forest.tree import Tree
 from weald.kernels.layouts.nodes import feature_of, is_leaf, is_split
 from weald.tables.features import Features, column_of
@@ -28,7 +29,7 @@ def _multiples(numbers: np.ndarray, grain: float) -> np.ndarray:
     return np.round(numbers / grain) * grain + 0.0  # Minus zero is zero.
 
 
-def with_short_thresholds(forest: Forest, features: Features) -> Forest:
+def with_short_thresholds(forest: Forest, features: Features, threads: int) -> Forest:
     """Each threshold stays between the same two values of these dense rows, so they reach the same leaves."""
     nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in forest.trees]).view(
         forest.trees[0].nodes.dtype
@@ -36,11 +37,15 @@ def with_short_thresholds(forest: Forest, features: Features) -> Forest:
     splits = np.flatnonzero(is_split(nodes["test"]))
     tested = feature_of(nodes["test"][splits]).astype(np.min_scalar_type(len(forest.level_counts)))
     by_feature = np.split(splits[tested.argsort(kind="stable")], np.bincount(tested).cumsum()[:-1])
-    for feature, own in enumerate(by_feature):
-        if forest.level_counts[feature]:
-            nodes["number"][own] = np.floor(nodes["number"][own]) + 0.5
-        elif len(own):
-            nodes["number"][own] = _shortest_between(column_of(features, feature), nodes["number"][own])
+
+    def shorten(feature: int) -> np.ndarray:
+        thresholds = nodes["number"][by_feature[feature]]
+        if forest.level_counts[feature] or not len(thresholds):
+            return np.floor(thresholds) + 0.5
+        return _shortest_between(column_of(features, feature), thresholds)
+
+    for own, short in zip(by_feature, map_on_threads(shorten, range(len(by_feature)), threads), strict=True):
+        nodes["number"][own] = short
     each = np.split(nodes, np.cumsum([len(tree.nodes) for tree in forest.trees])[:-1])
     return forest.with_trees([tree._replace(nodes=own) for tree, own in zip(forest.trees, each, strict=True)])
 
@@ -52,7 +57,7 @@ def _shortest_between(column: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         grains = np.ldexp(0.25, np.frexp(overs - unders)[1])
         gaps = values.searchsorted(thresholds, "right")
-        short = np.round(thresholds / grains[gaps]) * grains[gaps]
-        short = np.where(short < unders[gaps], short + grains[gaps], short)
-        short = np.where(short >= overs[gaps], short - grains[gaps], short)
-    return np.where((unders[gaps] <= short) & (short < overs[gaps]), short + 0.0, thresholds)
+        grain, under, over = grains[gaps], unders[gaps], overs[gaps]
+        short = np.round(thresholds / grain) * grain
+        short += grain * (short < under) - grain * (short >= over)
+    return np.where((under <= short) & (short < over), short + 0.0, thresholds)

@@ -98,8 +98,8 @@ class AutoRecipe(Recipe):
 
     def _shrunk(self, model: Model, data: Dataset, grain: float, limit: float) -> tuple[Model, float]:
         """The out-of-bag scores still hold, as each came from about a third of the trees."""
-        small, share, fits = within_size(model, data.features, grain, limit)
-        if not fits:
+        small, share = within_size(model, data.features, grain, limit, thread_count(self.n_jobs))
+        if not share:
             raise ValueError(
                 f"The model cannot be made as small as {self.max_size_mb:g} MB: it takes at least "
                 f"{file_bytes(small) / 1e6:.2g} MB. Raise max_size_mb (--max-size-mb), or leave out columns "

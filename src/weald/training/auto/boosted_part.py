@@ -18,7 +18,7 @@ from weald.forest.threads import share_out
 from weald.model.terms import BoostedTerm
 from weald.training.auto.parts import Part
 from weald.training.auto.search_data import SearchData, Trial
-from weald.training.auto.sizing import PART_SHARE, bytes_in_memory, planned_bytes
+from weald.training.auto.sizing import bytes_in_memory, planned_bytes
 
 _SHALLOW = Style("shallow", depth=5, rate=0.15, damping=2.0, feature_share=0.35)
 _DEEP = Style("deep", depth=9, rate=0.2, damping=0.5, feature_share=0.5)
@@ -28,7 +28,8 @@ _BATCH_ROUNDS = 10
 _SHALLOW_BATCHES = 6
 _MOST_SHALLOW_CLASSES = 8  # More do not fit into a shallow tree's leaves.
 _LEAST_GAIN = 0.0005  # The share of the loss that a batch must remove for its style to get another.
-_MOST_BYTES = 2**27
+_MOST_BYTES = 2**27  # In memory.
+_SHARE_OF_FILE = 0.6
 
 
 class _Chains(NamedTuple):
@@ -118,7 +119,7 @@ def _has_room(state: _Chains, trial: Trial) -> bool:
     # A refit on all rows has up to six chains.
     next_size = max(len(state.chains), 6) * planned_bytes(trees) * (n_batches + 1) / n_batches
     fits = len(state.chains) * bytes_in_memory(trees) < _MOST_BYTES
-    return fits and next_size < PART_SHARE * trial.grown.most_bytes and trial.has_time()
+    return fits and next_size < _SHARE_OF_FILE * trial.grown.most_bytes and trial.has_time()
 
 
 def _extended(state: _Chains, style: Style, trial: Trial) -> _Chains:

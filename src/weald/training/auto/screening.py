@@ -17,7 +17,7 @@ from weald.forest.settings import Settings
 from weald.forest.tree import Tree
 from weald.tasks.task import Task
 from weald.training.auto.search_data import SearchData, Trial
-from weald.training.auto.sizing import PART_SHARE, bytes_in_memory, planned_bytes
+from weald.training.auto.sizing import bytes_in_memory, planned_bytes
 
 _HALF, _HALF_ON_MANY_ROWS = 8, 4  # Trees in each of the two forests.
 _LEAF_SIZES = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
@@ -72,12 +72,12 @@ _ERROR = attrgetter("error_within_size")
 
 
 def _count_that_fit(rows: SearchData, trees: list[Tree]) -> float:
-    return PART_SHARE * rows.most_bytes * len(trees) / planned_bytes(trees)
+    return rows.most_bytes * len(trees) / planned_bytes(trees)
 
 
 def _is_too_large(rows: SearchData, settings: Settings) -> bool:
     """One tree tells. It is grown only if a leaf for every row could be too much."""
-    if _FEWEST_THAT_FIT * 8 * len(rows) < PART_SHARE * rows.most_bytes:
+    if _FEWEST_THAT_FIT * 8 * len(rows) < rows.most_bytes:
         return False
     return (
         _count_that_fit(rows, rows.grow(rows.targets, settings, rows.seeds("size", 1)).trees)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from weald.model.model import Model
 from weald.model.terms import BaggedTerm, BoostedTerm, ForestTerm
 from weald.tables.features import Features
 
-PART_SHARE = 0.6  # Of the limit, the most that the main or the boosted forest plans for.
 _SPLIT_BYTES, _VALUE_BYTES, _LEVEL_BYTES = 6.0, 1.5, 0.25  # In a file, once they are rounded.
 _RECORD_BYTES = 20_000  # The summary's figures are added later.
+_TRIAL_SHARE = 0.15  # Of the trees, packed to learn what the others will take.
 _STEP = 0.96  # Trees go in steps, so that another release of Zstandard seldom gives another model.
 
 
@@ -46,26 +47,42 @@ def may_exceed(model: Model, limit: float) -> bool:
     return 4 * bytes_in_memory(trees) > limit - _RECORD_BYTES and file_bytes(model) > limit
 
 
-def within_size(model: Model, features: Features, grain: float, limit: float) -> tuple[Model, float, bool]:
-    """The model with its scores rounded to about `grain`, the share of bagged trees that it keeps, and
-    whether it fits. Boosted trees stay, as each builds on those before it."""
-    whole = replace(model, terms=tuple(_rounded(term, features, grain) for term in model.terms))
-    bagged = [term for term in whole.terms if isinstance(term, BaggedTerm)]
-    planned = planned_bytes(tree for term in bagged for tree in term.forest.trees)
-    least_share, share = 1 / max((len(term.forest.trees) for term in bagged), default=1), 1.0
+def within_size(
+    model: Model, features: Features, grain: float, limit: float, threads: int
+) -> tuple[Model, float]:
+    """The model with its scores rounded to about `grain`, and the share of bagged trees that it keeps.
+
+    Boosted trees stay, as each builds on those before it. If one tree of each other forest is still too
+    much, the share is 0.
+    """
+    rounded = partial(_rounded, features=features, grain=grain, threads=threads)
+    terms = [rounded(term) if isinstance(term, BoostedTerm) else term for term in model.terms]
+
+    def with_share(share: float) -> tuple[Model, int]:
+        own = (rounded(term.first(share)) if isinstance(term, BaggedTerm) else term for term in terms)
+        smaller = replace(model, terms=tuple(own))
+        return smaller, file_bytes(smaller)
+
+    least_share = 1 / max(
+        (len(term.forest.trees) for term in terms if isinstance(term, BaggedTerm)), default=1
+    )
+    smallest, least = with_share(least_share)
+    if least > limit or least_share == 1:
+        return smallest, float(least <= limit)
+    share, known = 1.0, min(least_share + _TRIAL_SHARE, 1.0)
+    size = with_share(known)[1]
     while True:
-        terms = (term.first(share) if term in bagged else term for term in whole.terms)
-        model = replace(whole, terms=tuple(terms))
-        excess = file_bytes(model) - limit
-        if excess <= 0 or share <= least_share:
-            return model, share, excess <= 0
-        wanted = max(share - excess / max(planned, (excess + limit) / share), least_share)
-        while share > wanted:
+        while share > least_share and (share - least_share) * (size - least) > (known - least_share) * (
+            limit - least
+        ):
             share *= _STEP
+        smaller, size = with_share(known := share)
+        if size <= limit:
+            return smaller, share
 
 
-def _rounded(term: ForestTerm, features: Features, grain: float) -> ForestTerm:
-    forest = term.forest if is_sparse(features) else with_short_thresholds(term.forest, features)
+def _rounded(term: ForestTerm, features: Features, grain: float, threads: int) -> ForestTerm:
+    forest = term.forest if is_sparse(features) else with_short_thresholds(term.forest, features, threads)
     # The errors of a chain's rounds add up.
     grain /= (abs(term.weight) or 1.0) * (np.sqrt(term.n_rounds) if isinstance(term, BoostedTerm) else 1.0)
     if grain > 0:
