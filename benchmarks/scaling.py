@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import weald
 from benchmarks.contestants import ScikitLearn, Weald
 from benchmarks.report import markdown_table
@@ -53,6 +55,19 @@ def growth_with_rows() -> Iterator[list[str]]:
         earlier = seconds
 
 
+def quantiles_with_rows() -> Iterator[list[str]]:
+    """Microseconds a row. Tied rows have three columns of four values, so their leaves grow with the table."""
+    random = np.random.default_rng(0)
+    for n_rows in 10_000, 100_000, 1_000_000:
+        times = []
+        for X in random.random((n_rows, 3)), random.integers(0, 4, (n_rows, 3)):
+            y = X.sum(axis=1) + random.normal(size=n_rows)
+            model = weald.QuantileForestRegressor(50, random_state=0).fit(X, y)
+            model.predict_quantiles(X[:1])  # Lists each leaf's rows.
+            times.append(best_time(partial(model.predict_quantiles, X[:10_000]), 3) * 100)
+        yield [f"{n_rows:,}", *(f"{each:.1f}" for each in times)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the Parquet tables and their index.json")
@@ -64,7 +79,11 @@ def main() -> None:
         rows.append([f"{name} ({LARGE[name]})", *measure(split, parameters)])
     headings = ["One thread (s)", "Gain from two", "Serial share", "Memory (MB)", "scikit-learn's", "Ratio"]
     print(markdown_table(["Table (trees)", *headings], rows), end="\n\n")
-    print(markdown_table(["Rows (10 trees)", "Fit (s)", "Over a tenth of the rows"], growth_with_rows()))
+    print(
+        markdown_table(["Rows (10 trees)", "Fit (s)", "Over a tenth of the rows"], growth_with_rows()),
+        end="\n\n",
+    )
+    print(markdown_table(["Training rows", "Distinct (µs a row)", "Tied (µs a row)"], quantiles_with_rows()))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from importlib import import_module
 import numpy as np
 from scipy import sparse
 
-from benchmarks.timing import isolated, peak_memory, timed
+from benchmarks.timing import best_time, isolated, peak_memory, timed
 
 FITS = [
     ("RandomForestClassifier", {"n_estimators": 4}),
@@ -27,7 +27,11 @@ def measure(library: str, name: str, parameters: dict) -> Iterator[tuple[float, 
     y = y > 0 if name.endswith("Classifier") else y
     forest = getattr(import_module(library), name)(n_jobs=2, random_state=0, **parameters)
     forest.fit(X[:50], y[:50]).predict(X[:50])  # Loads the kernels.
-    yield timed(lambda: forest.fit(X, y))[0], timed(lambda: forest.predict(X))[0], peak_memory(os.getpid())
+    yield (
+        timed(lambda: forest.fit(X, y))[0],
+        best_time(lambda: forest.predict(X), 3),
+        peak_memory(os.getpid()),
+    )
 
 
 def main() -> None:
@@ -37,7 +41,7 @@ def main() -> None:
         for shown, library in (("scikit-learn", "sklearn.ensemble"), ("weald", "weald")):
             with isolated(measure, library, name, parameters) as result:
                 fit, predict, peak = result()
-            print(f"| {call} | {shown} | {fit:.1f} | {predict:.2f} | {peak / 1e6:.0f} |", flush=True)
+            print(f"| {call} | {shown} | {fit:.1f} | {predict:.3f} | {peak / 1e6:.0f} |", flush=True)
             call = ""
 
 

@@ -1,4 +1,7 @@
+import _thread
 import pickle
+import signal
+import threading
 from fractions import Fraction
 
 import numpy as np
@@ -52,6 +55,39 @@ def test_quantiles_equal_a_brute_force_weighted_quantile(seed):
     new = messy_table(random, 12)[0].replace("a", "unseen")
     found = model.predict_quantiles(new, list(map(float, SHARES)))
     np.testing.assert_array_equal(found, brute_force(model, X, y, weights, new))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_large_leaves_are_bisected_to_the_same_quantiles(weighted, rounded):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 3, (4000, 3))
+    y = np.where(X[:, 0] > 0, X[:, 1] + random.normal(size=len(X)), 0.0)
+    y, weights = (
+        np.round(y) if rounded else y,
+        random.integers(0, 4, len(y)) if weighted else np.ones(len(y), int),
+    )
+    model = QuantileForestRegressor(5, min_samples_leaf=300, max_features=1, random_state=0).fit(
+        X, y, weights
+    )
+    found = model.predict_quantiles(X[:10], list(map(float, SHARES)))
+    np.testing.assert_array_equal(found, brute_force(model, X, y, weights, X[:10]))
+
+
+def test_ctrl_c_stops_quantiles():
+    X = np.random.default_rng(0).integers(0, 9, (200_000, 3))
+    model = QuantileForestRegressor(20, min_samples_leaf=2000, random_state=0, n_jobs=1).fit(
+        X, X[:, 0] + np.arange(len(X)) % 99
+    )
+    timer = threading.Timer(0.2, _thread.interrupt_main)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            model.predict_quantiles(X, np.linspace(0, 1, 50))  # It would take minutes.
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_default_leaves_cover_new_rows_and_follow_the_noise():

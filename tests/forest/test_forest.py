@@ -8,6 +8,7 @@ import pytest
 from scipy.sparse import csc_array, csr_array
 from twins import Problem, leaves_of, mixed_columns, targets_for
 
+from weald.forest.forest import Forest
 from weald.forest.settings import Sampling, Settings
 from weald.forest.tree_arrays import LEAF, preorder
 
@@ -64,6 +65,21 @@ def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(criterion, n_classes):
     whole = forest.predict(X)
     for n_rows in 1, 12, 13:
         np.testing.assert_array_equal(forest.predict(X[:n_rows]), whole[:n_rows])
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3)])
+def test_very_wide_sparse_rows_go_where_dense_ones_do(criterion, n_classes):
+    problem, forest = grown(criterion, n_classes, categorical=False)
+    X, wide = problem.X, csr_array(problem.X)
+    wide.resize(len(X), 10_000)
+    widened = Forest(forest.trees, np.zeros(10_000, np.int64), criterion)
+    np.testing.assert_array_equal(widened.predict(wide), forest.predict(X))
+    np.testing.assert_array_equal(widened.leaves(wide), forest.leaves(X))
+    out_of_bag, some = forest.predict_out_of_bag(X, problem.sampling), np.arange(5, len(X), 7)
+    np.testing.assert_array_equal(widened.predict_out_of_bag(wide, problem.sampling), out_of_bag)
+    np.testing.assert_array_equal(
+        forest.predict_out_of_bag(X[some], problem.sampling, rows=some), out_of_bag[some]
+    )
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -10,12 +10,12 @@ import numpy as np
 from weald.forest import tree_arrays as arrays
 from weald.forest.settings import Sampling, draw_bag
 from weald.forest.threads import share_out, thread_count
-from weald.forest.tiles import InPlaceTile, Tile, is_sparse, rows_per_tile
+from weald.forest.tiles import InPlaceTile, SparseRows, Tile, can_read_in_place, is_sparse, rows_per_tile
 from weald.forest.tree import Tree, level_offsets
 from weald.jit.structs import PADDING, address_of
 from weald.kernels import kernel
 from weald.kernels.layouts.tree_jobs import DecisionPaths
-from weald.kernels.layouts.walks import BLOCK, MOST_WAITING, LevelTable, TreeView, Walk
+from weald.kernels.layouts.walks import BLOCK, MOST_WAITING, LevelTable, PathStep, TreeView, Walk
 from weald.tables.features import Features, compressed, shape_of, take_rows
 
 _WALKS_PER_THREAD = 25_000  # Fewer (rows times trees) take less time than starting a thread.
@@ -138,12 +138,12 @@ class Forest:
         """Each thread calls `visitor` with a walk whose tile holds each of its slices of rows in turn.
 
         `cost` is the work for a row and a tree, relative to routing it. With `in_place`, the tile may be
-        the features themselves, in single or double precision, so it must only be read.
+        the features themselves, in any form, so only `tile_routing.route` may read it.
         """
         features, n_rows = compressed(features, "csr"), shape_of(features)[0]
         worthwhile = n_rows * len(self.trees) * cost // _WALKS_PER_THREAD
         threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
-        in_place = in_place and not len(self.level_tables) and InPlaceTile.fits(features)
+        in_place = in_place and not len(self.level_tables) and can_read_in_place(features)
         most = rows_per_tile(features, self.width, cost, in_place)
         n_tiles = threads * -(-n_rows // (threads * most))
         capacity = -(-n_rows // n_tiles)
@@ -151,7 +151,13 @@ class Forest:
         def work(firsts: Iterator[int]) -> None:
             walk = self.new_walk()
             walk.reserve({"lists": 2 * (capacity + PADDING), "waiting": MOST_WAITING})
-            tile = InPlaceTile(walk, features) if in_place else Tile(walk, features, capacity)
+            tile: Tile | SparseRows | InPlaceTile
+            if not in_place:
+                tile = Tile(walk, features, capacity)
+            elif is_sparse(features):
+                tile = SparseRows(walk, features, self._zero_paths)
+            else:
+                tile = InPlaceTile(walk, features)
             visitor(walk, (tile.fill(first, min(first + capacity, n_rows)) for first in firsts))
 
         share_out(work, range(0, n_rows, capacity), threads)
@@ -168,6 +174,12 @@ class Forest:
     def _views(self) -> np.ndarray:
         spans = [tuple((address_of(array), array.size) for array in tree[:3]) for tree in self.trees]
         return np.array(spans, TreeView.dtype)
+
+    @cached_property
+    def _zero_paths(self) -> np.ndarray:
+        steps = np.zeros(sum(len(tree.nodes) for tree in self.trees), PathStep.dtype)
+        kernel("sparse_routing.list_zero_paths")(Walk(trees=self._views, zero_paths=steps))
+        return steps
 
     def _route(
         self, features: Features, n_jobs: int | None, results: dict[str, np.ndarray], **inputs: Any

@@ -13,7 +13,7 @@ from weald.kernels import kernel
 from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
 from weald.tables.features import Features, shape_of, take_rows
 
-_POOLING_COST = 8  # Of a row and a tree, relative to routing it.
+_POOLING_COST = 8  # Of a row, a tree and a few shares, relative to routing it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,11 @@ class LeafRows:
 
         def visitor(walk: Walk, tiles: Iterator[slice]) -> None:
             job = QuantilePooling(**grouped, targets=self.targets, weights=self.weights, shares=shares[order])
-            job.reserve(dict.fromkeys(("firsts", "counts", "leaf_weights"), len(self.leaves)))
+            job.reserve(
+                dict.fromkeys(
+                    ("firsts", "counts", "leaf_weights", "fewest", "most", "middles"), len(self.leaves)
+                )
+            )
             job.reserve({"votes": len(self.targets), "voted": n_words}, zeroed=True)
             job.set(voted_words=np.zeros((n_words >> WORD_SHIFT) + 1, np.int64))
             for rows, leaves in _leaves_of_tiles(walk, tiles):
@@ -44,7 +48,7 @@ class LeafRows:
                 kernel("quantiles.pool")(job)
                 found[rows, order] = found[rows].copy()
 
-        forest.visit_tiles(features, n_jobs, visitor, _POOLING_COST)
+        forest.visit_tiles(features, n_jobs, visitor, _POOLING_COST * (1 + len(shares) // 4), in_place=True)
         return found
 
     def _grouped(self, forest: Forest, n_jobs: int | None) -> dict[str, np.ndarray]:
@@ -53,17 +57,19 @@ class LeafRows:
             bounds = np.cumsum([0, *(len(tree.nodes) + 1 for tree in forest.trees)], dtype=np.int64)
             starts, totals = np.zeros(bounds[-1], np.int32), np.zeros(bounds[-1])
             members = np.empty((len(self.leaves), len(self.targets)), np.int32)
+            running = np.empty((len(members), len(self.targets) if np.ptp(self.weights) else 0))
 
             def group(indices: Iterator[int]) -> None:
                 job = LeafGrouping(weights=self.weights)
                 for index in indices:
                     own, leaves = slice(*bounds[index : index + 2]), self.leaves[index].astype(np.int32)
                     job.set(leaves=leaves, starts=starts[own], totals=totals[own], members=members[index])
+                    job.set(running=running[index])
                     kernel("quantiles.group_rows")(job)
 
             share_out(group, range(len(self.leaves)), thread_count(n_jobs))
             grouped = {"roots": bounds[:-1], "starts": starts, "totals": totals, "members": members}
-            self.__dict__["_by_leaf"] = grouped
+            self.__dict__["_by_leaf"] = grouped | {"running": running}
         return self.__dict__["_by_leaf"]
 
 

@@ -18,25 +18,49 @@ def is_sparse(features: Features) -> bool:
     return not isinstance(features, list | np.ndarray)
 
 
-def rows_per_tile(features: Features, width: int, cost: int, in_place: bool) -> int:
+def rows_per_tile(features: Any, width: int, cost: int, in_place: bool) -> int:
     """The more rows share a node, the less each costs, for as long as they stay in the cache."""
     n_features = shape_of(features)[1]
+    if is_sparse(features) and in_place:
+        return max(min(_TILE_CELLS * shape_of(features)[0] // (4 * features.nnz + 1), _MOST_ROWS // cost), 1)
     if is_sparse(features):
         return max(1, min(_SPARSE_TILE_CELLS // n_features, BLOCK))
     fitting = max(_TILE_CELLS // (n_features + width), _FEWEST_IN_PLACE if in_place else 32)
-    return min(fitting, _MOST_ROWS // cost)
+    return min(fitting, _MOST_ROWS // cost + 1)
+
+
+def can_read_in_place(features: Features) -> bool:
+    if is_sparse(features):
+        return shape_of(features)[1] * BLOCK > _SPARSE_TILE_CELLS  # A dense tile would have too few rows.
+    if not isinstance(features, np.ndarray) or features.dtype not in _SPANS:
+        return False
+    if features.flags.c_contiguous:
+        return _FEWEST_IN_PLACE * features.shape[1] <= _MOST_CELLS
+    return features.flags.f_contiguous and features.size <= _MOST_CELLS
+
+
+class SparseRows:
+    """CSR rows that the kernel reads one at a time."""
+
+    def __init__(self, walk: Walk, features: Any, zero_paths: np.ndarray) -> None:
+        self._walk, self._features = walk, features
+        walk.set(tile=np.append(1.0, np.zeros(features.shape[1])), zero_paths=zero_paths)
+
+    def fill(self, first: int, last: int) -> slice:
+        starts = self._features.indptr[first : last + 1].astype(np.int64)
+        stored = slice(starts[0], starts[-1])
+        self._walk.set(
+            n_rows=last - first,
+            first_row=first,
+            entry_starts=starts - starts[0],
+            entry_features=np.ascontiguousarray(self._features.indices[stored], np.int32),
+            entries=np.ascontiguousarray(self._features.data[stored], np.float64),
+        )
+        return slice(first, last)
 
 
 class InPlaceTile:
     """Rows that the kernel reads where they are."""
-
-    @staticmethod
-    def fits(features: Features) -> bool:
-        if not isinstance(features, np.ndarray) or features.dtype not in _SPANS:
-            return False
-        if features.flags.c_contiguous:
-            return _FEWEST_IN_PLACE * features.shape[1] <= _MOST_CELLS
-        return features.flags.f_contiguous and features.size <= _MOST_CELLS
 
     def __init__(self, walk: Walk, features: Any) -> None:
         self._walk, self._cells = walk, features.ravel("K")

@@ -60,16 +60,16 @@ def _has_class_planes(targets: Targets, criterion: str) -> bool:
 
 
 def _suits_quick_search(table: RankedTable, targets: Targets, settings: Settings, sampling: Sampling) -> bool:
-    """A tree that is pruned or cut short could not make up for a lesser split, and one without a bag has no
-    others to be averaged with."""
     is_plain = settings.criterion in ("gini", "squared_error") and len(targets.values) == 1
     is_plain = is_plain and targets.width <= _MOST_QUICK_CLASSES and not (table.sparse or settings.grid_cuts)
-    is_short = settings.max_depth and settings.max_depth < math.log2(table.n_rows) + _SPARE_LEVELS
     limits = settings.max_leaves, settings.min_decrease, settings.min_weight_share, settings.ccp_alpha
-    is_free = not (is_short or any(limits) or any(settings.directions or ()))
+    if not is_plain or any(limits) or any(settings.directions or ()):
+        return False
+    # Something must make up for a lesser split: deeper splits, and trees on other bags.
+    is_deep = (settings.max_depth or math.inf) >= math.log2(table.n_rows) + _SPARE_LEVELS
     if settings.random_cuts:
-        return is_plain and is_free and not table.columns["has_missing"].any()
-    return is_plain and is_free and settings.quick and sampling.draws > 0
+        return is_deep and not table.columns["has_missing"].any()
+    return is_deep and settings.quick and sampling.draws > 0
 
 
 def _step_names(settings: Settings, targets: Targets, sparse: bool, quick: bool) -> dict[str, str]:

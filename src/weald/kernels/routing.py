@@ -13,7 +13,7 @@ from weald.jit.lanes import (
     where,
 )
 from weald.jit.lowering import exported, inlined
-from weald.jit.structs import Floats, Ints, Span
+from weald.jit.structs import Bytes, Floats, Ints, Span
 from weald.kernels.layouts import nodes as encoding
 from weald.kernels.layouts.nodes import TreeNode
 from weald.kernels.layouts.walks import BLOCK, Descent, TreeView, Walk
@@ -90,6 +90,16 @@ def read_levels(walk: Walk) -> None:
         cells = walk.tile[walk.level_tables[index].feature * walk.feature_step :]
         for j in range(walk.n_rows):
             walk.levels[index * walk.n_rows + j] = int(cells[j * walk.row_step])
+
+
+@inlined
+def bag_of(walk: Walk, index: int) -> Bytes:
+    return walk.bags[index * (len(walk.bags) // len(walk.trees)) :]
+
+
+@inlined
+def is_out_of_bag(bag: Bytes, row: int) -> int:
+    return ~(bag[row >> 3] >> (row & 7)) & 1
 
 
 @inlined

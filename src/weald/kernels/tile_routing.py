@@ -15,6 +15,7 @@ from weald.kernels import routing
 from weald.kernels.layouts.nodes import TreeNode
 from weald.kernels.layouts.walks import BLOCK, MOST_WAITING, Walk
 from weald.kernels.routing import add_leaf, feature_of, goes_left, is_leaf, is_split
+from weald.kernels.sparse_routing import route_sparse_rows
 
 _FEW_ROWS = 16
 _LEVELS_AT_A_TIME = 2
@@ -155,9 +156,9 @@ def _list_rows(walk: Walk, index: int) -> int:
         for row in range(0, walk.n_rows, LANES):
             store(rows, row, counting_from(row) * row_step)
         return walk.n_rows
-    bag, first_row = walk.bags[index * (len(walk.bags) // len(walk.trees)) :], walk.first_row
+    bag, first_row = routing.bag_of(walk, index), walk.first_row
     for row in range(walk.n_rows):
-        out_of_bag = ~(bag[(first_row + row) >> 3] >> ((first_row + row) & 7)) & 1
+        out_of_bag = routing.is_out_of_bag(bag, first_row + row)
         rows[count] = row * row_step
         count += out_of_bag
         votes[row] += out_of_bag
@@ -167,6 +168,9 @@ def _list_rows(walk: Walk, index: int) -> int:
 @exported
 def route(walk: Walk) -> None:
     """One tree at a time over the whole tile, so that each tree is fetched from memory once."""
+    if len(walk.entry_starts):
+        route_sparse_rows(walk)
+        return
     n_trees, walk.inverse_step = len(walk.trees), ((1 << 32) - 1) // walk.row_step + 1
     routing.read_levels(walk)
     for index in range(n_trees):

@@ -1,5 +1,6 @@
 """Targets that are numbers."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -115,4 +116,5 @@ class Regression(Task):
         return title, title
 
     def features_per_split(self, n_features: int) -> tuple[float, float]:
-        return n_features / 4, 0.6 * n_features
+        root = math.sqrt(n_features)
+        return min(n_features / 4, 6 * root), min(0.6 * n_features, 12 * root)

@@ -1,6 +1,6 @@
 """The structs of the kernels that send rows down trees: `routing`, `permuting` and `quantiles`."""
 
-from weald.jit.structs import Bytes, Embedded, Floats, Ints, Longs, Singles, Span, Struct
+from weald.jit.structs import Bytes, Embedded, Floats, Int, Ints, Longs, Singles, Span, Struct
 from weald.kernels.layouts.nodes import TreeNode
 
 BLOCK = 512  # Rows that descend a tree together, once their nodes have few.
@@ -47,6 +47,14 @@ class WaitingRows(Struct):
     size: int
 
 
+class PathStep(Struct):
+    """A tree has one for each node, in the order of its paths of zeros."""
+
+    cell: Int  # The feature that the step's node reads, plus 1, or 0 at a leaf.
+    node: Int
+    place: Int  # The step of the node that has this step's index.
+
+
 class Walk(Struct):
     """Routes a tile of rows through trees.
 
@@ -56,6 +64,10 @@ class Walk(Struct):
     trees: Span[TreeView]
     tile: Floats
     singles: Singles  # Optional: takes the place of `tile`.
+    entry_starts: Longs  # Optional: these three are sparse rows, as CSR.
+    entry_features: Ints
+    entries: Floats
+    zero_paths: Span[PathStep]  # For those: one tree's after another.
     n_rows: int
     row_step: int
     feature_step: int
@@ -123,6 +135,7 @@ class LeafGrouping(Struct):
     starts: Ints  # Result, from zeros: node i's rows are `members[starts[i] : starts[i + 1]]`.
     members: Ints  # Result: ascending within each leaf.
     totals: Floats  # Result, from zeros: each node's weight.
+    running: Floats  # Optional result: the weight of each member and of those before it in its leaf.
 
 
 class QuantilePooling(Struct):
@@ -133,6 +146,7 @@ class QuantilePooling(Struct):
     starts: Ints
     totals: Floats
     members: Ints  # Trees by training rows.
+    running: Floats  # The same. Empty if the weights are equal.
     targets: Floats
     weights: Floats
     shares: Floats  # The quantiles to find, ascending.
@@ -140,6 +154,9 @@ class QuantilePooling(Struct):
     firsts: Longs  # Room for one row's leaf in each tree: its part of `members`, and its weight.
     counts: Longs
     leaf_weights: Floats
+    fewest: Longs  # While bisecting: bounds on how many of each leaf's rows come up to the quantile,
+    most: Longs
+    middles: Longs  # and how many come up to the row that is tried.
     votes: Floats  # One for each training row. These three are all zeros before and after.
     voted: Longs  # A bit for each of `votes` that is not zero,
     voted_words: Longs  # and a bit for each of those words that is not.

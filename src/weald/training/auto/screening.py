@@ -25,6 +25,7 @@ _LARGEST_FREE_LEAF = 300  # Only a limit on size asks for more.
 _LEFT_TO_GAIN = 0.008  # The share of the squared error that endless further trees may still remove.
 FEWEST_TREES, _MOST_TREES = 48, 160
 _FEWEST_THAT_FIT = 24
+_MOST_UNPACKED = 20  # Times the limit on the file. Leaves of many classes are mostly zeros, which pack well.
 _MOST_BYTES = 2**28  # In memory, of a forest with more than the fewest trees.
 
 
@@ -72,12 +73,12 @@ _ERROR = attrgetter("error_within_size")
 
 
 def _count_that_fit(rows: SearchData, trees: list[Tree]) -> float:
-    return rows.most_bytes * len(trees) / planned_bytes(trees)
+    return rows.most_bytes * len(trees) / max(planned_bytes(trees), bytes_in_memory(trees) / _MOST_UNPACKED)
 
 
 def _is_too_large(rows: SearchData, settings: Settings) -> bool:
     """One tree tells. It is grown only if a leaf for every row could be too much."""
-    if _FEWEST_THAT_FIT * 8 * len(rows) < rows.most_bytes:
+    if _FEWEST_THAT_FIT * (8 + rows.task.width / 4) * len(rows) < rows.most_bytes:
         return False
     return (
         _count_that_fit(rows, rows.grow(rows.targets, settings, rows.seeds("size", 1)).trees)
