@@ -1,4 +1,5 @@
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -67,6 +68,12 @@ def test_each_forest_is_the_librarys(run, sales, options, estimator):
     run(f"{PRICE} {options}")
     expected = estimator.fit(sales.drop("id", "price", "dear"), sales["price"]).predict(sales)
     np.testing.assert_array_equal(run("predict m train.csv").table["price"], expected)
+
+
+def test_the_file_keeps_to_its_size(run, sales):
+    run(f"{PRICE} --max-size-mb 0.1")
+    assert weald.load("m").max_size_mb == 0.1
+    assert Path("m").stat().st_size <= 100_000
 
 
 def test_a_time_limit_cuts_the_search_short(run, sales):
@@ -205,6 +212,7 @@ def test_rows_without_a_target_are_left_out_and_counted(run, sales):
         ("fit train.csv --target sold -o m", "must be numbers or labels"),
         ("fit train.csv --target noise --log-target -o m", "in row"),
         (f"{PRICE} --time-limit 5 --trees 9", "--time-limit is for --forest auto"),
+        (f"{PRICE} --max-size-mb 5 --forest extra", "--max-size-mb is for --forest auto"),
         (f"{PRICE} --time-limit -1", "seconds above 0"),
         (f"{PRICE} --time town", "--time needs dates or numbers"),
         (f"{PRICE} --group price", "both --group and --target"),

@@ -36,7 +36,9 @@ def walked(forest, X):
     return np.stack([forest.tree_arrays(k).values[leaves_of(forest, k, X)] for k in range(N_TREES)], axis=1)
 
 
-@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 7), ("gini", 19)]
+)
 @pytest.mark.parametrize(("n_rows", "missing"), [(1, 0.5), (2, 0.0), (257, 0.0), (5001, 0.1)])
 def test_rows_reach_the_leaves_that_the_arrays_say(criterion, n_classes, n_rows, missing):
     (_, forest), (X, _) = grown(criterion, n_classes), table(2, n_rows, True, missing)
@@ -58,7 +60,9 @@ def test_rows_read_in_place_go_where_copied_ones_do(dtype, order):
     np.testing.assert_array_equal(forest.predict_trees(X, 2), walked(forest, X.astype(float)))
 
 
-@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 19)])
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"), [("squared_error", 0), ("gini", 3), ("gini", 7), ("gini", 19)]
+)
 def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(criterion, n_classes):
     (_, forest), (X, _) = grown(criterion, n_classes), table(2, 100, True)
     forest = forest.with_trees(forest.trees * 80)  # More than a block of them.

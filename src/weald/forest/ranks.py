@@ -146,25 +146,29 @@ def _hash(table: RankedTable, features: Features, indices: np.ndarray) -> np.nda
 
 
 def _sort(table: RankedTable, features: Features, blocks: Iterator[np.ndarray]) -> None:
+    """One slab serves all blocks. Many smaller ones would each fault, and stay with the process when freed."""
     n_rows = table.n_rows
+    scratch = np.empty((4, max(_BLOCK_CELLS, n_rows)))
     for indices in blocks:
-        job = _rank(_copy_columns(features, indices, np.empty((len(indices), n_rows))))
+        numbers = scratch[0, : len(indices) * n_rows].reshape(-1, n_rows)
+        job = _rank(_copy_columns(features, indices, numbers), scratch[1:])
         highest = job.get("n_values").max() - 1
         table.store_ranks(indices, job.get("ranks"), highest, np.arange(len(indices)) * n_rows, n_rows)
         table.store_values(indices, job)
 
 
-def _rank(numbers: np.ndarray) -> Ranking:
-    """Rank each row of `numbers`, which is overwritten."""
+def _rank(numbers: np.ndarray, scratch: np.ndarray | None = None) -> Ranking:
+    """Rank each row of `numbers`, which is overwritten. `scratch` has three rows of at least its size."""
     n_columns, n_rows = numbers.shape
-    keys, order = numbers.view(np.int64), np.empty(numbers.shape, np.int64)
-    values, by_radix = np.empty(numbers.size), n_rows >= _FEWEST_RADIX_ROWS
+    order, ranks, values = np.empty((3, numbers.size)) if scratch is None else scratch[:, : numbers.size]
+    keys, order = numbers.view(np.int64), order.view(np.int64).reshape(numbers.shape)
+    by_radix = n_rows >= _FEWEST_RADIX_ROWS
     job = Ranking(
         n_rows=n_rows,
         keys=keys,
         order=order,
         row_mask=(1 << n_rows.bit_length()) - 1,
-        ranks=np.empty(numbers.shape, np.int32),
+        ranks=ranks.view(np.int32)[: numbers.size].reshape(numbers.shape),
         spare=values.view(np.int64),
         digit_counts=np.empty(1 << DIGIT_BITS if by_radix else 0, np.int32),
         values=values,

@@ -30,6 +30,8 @@ _STRIP_FRACTION = 1.5 * 2.0**52
 _CANDIDATE_CELLS = 2**19
 _CACHE_BYTES = 2**20
 _MOST_QUICK_CLASSES, _SPARE_LEVELS = 1000, 4
+_MOST_QUICKLY_UNREAD = 5
+_NEARLY_PURE = 0.01
 _PAGE_DOUBLES, _LINE_DOUBLES = 512, 8
 # Beside the targets or the classes, a pair of planes each for the tally, the squares and the row count.
 _EXTRA_PLANES = 3 * 2
@@ -180,6 +182,7 @@ class GrowthPlan:
             "max_features": min(settings.max_features or tree_features, tree_features),
             "tree_features": tree_features,
             "max_bins": min(settings.max_bins or 0, self.capacity),
+            "least_copied_impurity": _NEARLY_PURE if self.quick and self.n_classes else 0.0,
             "grid_cuts": settings.grid_cuts,
             "midpoints": not settings.draws_cuts,
             "attempts": settings.attempts,
@@ -193,19 +196,27 @@ class GrowthPlan:
         grower.data.set(**self.data, blocks=self._blocks(grower), categories=self._categories())
         self._reserve_tree(grower.tree)
         grower.node.set(positions=np.full(self.table.n_rows if self.table.sparse else 0, -1, np.int32))
-        grower.node.reserve({"picked": size, "picked_ranks": size, "classes": self.n_planes})
+        grower.node.reserve(
+            {"picked": size, "picked_ranks": size, "classes": self.n_planes}, mostly_unused=True
+        )
         # Lanes compute on whatever lies past the end of a list, and denormal leftovers would be slow.
         grower.node.reserve({"totals": self.n_planes, "means": self.width}, zeroed=True)
 
         # A row is in its class's run and the count's, or else in every run. Each run may add a stand-in.
         most_entries = size * (2 if self.by_class else n_runs) + n_runs
-        grower.whole.reserve({"ranks": size, "pairs": 2 * most_entries, "runs": n_runs})
-        grower.part.reserve({"ranks": most_entries, "pairs": 2 * most_entries, "runs": n_runs})
+        grower.whole.reserve(
+            {"ranks": size, "pairs": 2 * most_entries, "runs": n_runs}, mostly_unused=self.quick
+        )
+        grower.part.reserve(
+            {"ranks": most_entries, "pairs": 2 * most_entries, "runs": n_runs}, mostly_unused=True
+        )
         most_levels = int(self.table.level_counts.max()) + 1
         grower.levels.reserve(dict.fromkeys(grower.levels.fields, most_levels))
         most_keys = max(most_entries, most_levels)
-        grower.sorter.reserve(dict.fromkeys(("local", "distinct", "before", "starts", "order"), most_keys))
-        grower.sorter.reserve({"bitmap": most_keys}, zeroed=True)
+        grower.sorter.reserve(
+            dict.fromkeys(("local", "distinct", "before", "starts", "order"), most_keys), mostly_unused=True
+        )
+        grower.sorter.reserve({"bitmap": most_keys}, zeroed=True, mostly_unused=True)
         self._reserve_candidates(grower.candidates, most_entries, most_levels)
         if self.quick:
             self._reserve_quick(grower.quick)
@@ -222,7 +233,10 @@ class GrowthPlan:
         tree.reserve({"row_lists": 2 * length, "payloads": 2 * length * (1 + self.data["n_targets"])})
         # A right child waits at each depth of the current path, and a split then adds two nodes.
         most_stacked = min(self.most_leaves, self.limits["max_depth"]) + 2
-        tree.reserve({"stack": most_stacked, "heap": self.limits["max_leaves"], "splits": self.most_leaves})
+        tree.reserve(
+            {"stack": most_stacked, "heap": self.limits["max_leaves"], "splits": self.most_leaves},
+            mostly_unused=True,
+        )
         tree.reserve({"class_draws": self.n_classes, "pure_rows": self.n_classes})
 
     def _reserve_quick(self, quick: QuickState) -> None:
@@ -243,7 +257,9 @@ class GrowthPlan:
         # A bin or a level holds a pair of sums, and a histogram of up to BATCH bins has four copies.
         cells = 2 * max(self.capacity, most_levels, 4 * (BATCH + PADDING))
         candidates.set(capacity=self.capacity, stride=stride)
-        candidates.reserve({"cuts": stride, "tags": stride, "row_cells": most_entries})
+        candidates.reserve(
+            {"cuts": stride, "tags": stride, "row_cells": most_entries}, mostly_unused=self.quick
+        )
         sums = {"left": self.n_planes * stride, "best_left": self.n_planes, "running_sums": self.n_planes}
         candidates.reserve(sums | {"thresholds": stride, "cells": cells}, zeroed=True)
 
@@ -274,13 +290,18 @@ class GrowthPlan:
         """Subtrees are copied as they become a small share of their block, until one fits the cache.
 
         A copy reads every column, so the fewer columns a node tries, the rarer copies must be.
+        The quick search reads less, so it gains less.
         """
         if self.table.sparse or self.settings.max_leaves:
             return []
         row_bytes = int((1 << self.columns["size_shift"]).sum())
-        unread_share = len(self.columns) / self.limits["max_features"]
-        step, capacities = math.ceil((12 if self.quick else 6) * math.sqrt(unread_share)), [self.table.n_rows]
-        while capacities[-1] * row_bytes > _CACHE_BYTES and capacities[-1] // step > 32 * unread_share:
+        unread_share, spare = len(self.columns) / self.limits["max_features"], 2 if self.quick else 1
+        if self.quick and unread_share > _MOST_QUICKLY_UNREAD:
+            return []
+        step, capacities = math.ceil(6 * spare * math.sqrt(unread_share)), [self.table.n_rows]
+        while (
+            capacities[-1] * row_bytes > spare * _CACHE_BYTES and capacities[-1] // step > 32 * unread_share
+        ):
             capacities.append(capacities[-1] // step)
         return capacities[1:]
 

@@ -4,6 +4,7 @@ Every kernel takes one pointer to a struct. Arrays appear in it as spans, an add
 that calls cost no reference counts, indexing needs no wraparound, and a kernel has one signature.
 """
 
+import mmap
 import struct
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, TypeVar, get_args, get_origin, overload
@@ -37,6 +38,7 @@ Embedded = Annotated[Item, "embedded"]  # A struct that lies inside another, so 
 
 PADDING = 32  # Items after a list's end, where lanes may read and write: two of the widest vectors.
 LINE_BYTES = 64  # Of the cache.
+_HUGE_PAGES_FROM = 2**22  # Bytes, in NumPy.
 SPAN = np.dtype([("address", np.uintp), ("length", np.int64)])
 _SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 
@@ -71,8 +73,10 @@ def address_of(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-def aligned_bytes(n_bytes: int, zeroed: bool = False) -> np.ndarray:
+def aligned_bytes(n_bytes: int, zeroed: bool = False, mostly_unused: bool = False) -> np.ndarray:
     """Memory that starts on a cache line."""
+    if mostly_unused and n_bytes >= _HUGE_PAGES_FROM:
+        return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.uint8)
     slab = (np.zeros if zeroed else np.empty)(n_bytes + LINE_BYTES, np.uint8)
     return slab[-address_of(slab) % LINE_BYTES :]
 
@@ -120,13 +124,14 @@ class Struct:
             else:
                 raise TypeError(f"{type(self).__name__}.{name} needs a contiguous array of {item}.")
 
-    def reserve(self, lengths: dict[str, int], zeroed: bool = False) -> None:
+    def reserve(self, lengths: dict[str, int], zeroed: bool = False, mostly_unused: bool = False) -> None:
         """Give spans scratch memory for so many items and PADDING. Each starts on a cache line.
 
         It is one allocation, because NumPy asks for huge pages for large ones, which fault far less often.
+        Room for a worst case is `mostly_unused`, and gets small pages, as a huge one counts once it is touched.
         """
         sizes = [(length + PADDING) * self._formats[name][1].itemsize for name, length in lengths.items()]
-        slab = aligned_bytes(sum(sizes) + LINE_BYTES * len(sizes), zeroed)
+        slab = aligned_bytes(sum(sizes) + LINE_BYTES * len(sizes), zeroed, mostly_unused)
         address = address_of(slab)
         for (name, length), size in zip(lengths.items(), sizes, strict=True):
             self._formats[name][0].pack_into(self._memory, self.byte_offsets[name], address, length + PADDING)

@@ -71,7 +71,8 @@ def _visit(g: Grower) -> bool:
         _record_as_leaf(g)
     current.gain, current.tag = -np.inf, -1
     if current.size >= g.settings.min_split and current.depth < g.settings.max_depth and not g.node.pure:
-        if current.size <= g.data.blocks[current.block + 1].capacity:
+        fits = current.size <= g.data.blocks[current.block + 1].capacity
+        if fits and g.node.impurity >= g.settings.least_copied_impurity:
             row_lists.copy_to_next_block(g)
         draw_columns(g)
         run(g.search, g)

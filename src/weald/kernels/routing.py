@@ -9,6 +9,7 @@ from weald.jit.lanes import (
     counting_from,
     halved,
     load,
+    loader,
     store,
     where,
 )
@@ -17,6 +18,9 @@ from weald.jit.structs import Bytes, Floats, Ints, Span
 from weald.kernels.layouts import nodes as encoding
 from weald.kernels.layouts.nodes import TreeNode
 from weald.kernels.layouts.walks import BLOCK, Descent, TreeView, Walk
+
+_HALF = LANES // 2
+_load_half = loader(_HALF)
 
 split_test, feature_of = inlined(encoding.split_test), inlined(encoding.feature_of)
 is_leaf, is_split = inlined(encoding.is_leaf), inlined(encoding.is_split)
@@ -109,9 +113,14 @@ def add_leaf(sums: Floats, all_values: Floats, number: float, scale: float, widt
         sums[0] += scale * number
         return
     values = all_values[int(number) * width :]
-    if width < LANES:
+    if width < _HALF:
         for output in range(width):
             sums[output] += scale * values[output]
+        return
+    if width < LANES:  # The two halves overlap.
+        back = _load_half(sums, width - _HALF) + scale * _load_half(values, width - _HALF)
+        store(sums, 0, _load_half(sums, 0) + scale * _load_half(values, 0))
+        store(sums, width - _HALF, back)
         return
     last = load(sums, width - LANES) + scale * load(values, width - LANES)  # It may overlap the others.
     for output in range(0, width - LANES, LANES):

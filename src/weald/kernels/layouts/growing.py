@@ -147,6 +147,7 @@ class GrowerSettings(Struct):
     max_features: int
     tree_features: int
     max_bins: int
+    least_copied_impurity: float  # A purer node has too small a subtree to gain from a copy of its ranks.
     grid_cuts: int  # 0 draws one cut at random.
     attempts: int
     midpoints: bool  # Cuts are the best ones, and not drawn.

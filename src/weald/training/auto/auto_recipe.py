@@ -21,9 +21,10 @@ from weald.tasks.task import Task
 from weald.training.auto.parts import Part, settings_in_words
 from weald.training.auto.search import SearchOutcome, repeat, search
 from weald.training.auto.search_data import SearchData
-from weald.training.auto.sizing import file_bytes, may_exceed, within_size
+from weald.training.auto.sizing import LEAST_SHARE, file_bytes, may_exceed, room_for_trees, within_size
 from weald.training.recipe import Fit, Recipe
 from weald.training.trend import Trend, choose_trend
+from weald.warning import warn
 
 _CLASS_GRAIN = 2.0**-7  # Of log odds.
 
@@ -53,7 +54,12 @@ class AutoRecipe(Recipe):
         standard, centre, unit = _standardised(task, weighed, along[:, 0])
         limit, threads = 1e6 * (self.max_size_mb or np.inf), thread_count(self.n_jobs)
         rows = SearchData(
-            standard, replace(task, link=Identity()), level_counts, self.seed, threads, most_bytes=limit
+            standard,
+            replace(task, link=Identity()),
+            level_counts,
+            self.seed,
+            threads,
+            most_bytes=room_for_trees(limit),
         )
         # The last bits of a threaded matrix product depend on the number of threads.
         with (
@@ -99,11 +105,10 @@ class AutoRecipe(Recipe):
     def _shrunk(self, model: Model, data: Dataset, grain: float, limit: float) -> tuple[Model, float]:
         """The out-of-bag scores still hold, as each came from about a third of the trees."""
         small, share = within_size(model, data.features, grain, limit, thread_count(self.n_jobs))
-        if not share:
-            raise ValueError(
-                f"The model cannot be made as small as {self.max_size_mb:g} MB: it takes at least "
-                f"{file_bytes(small) / 1e6:.2g} MB. Raise max_size_mb (--max-size-mb), or leave out columns "
-                "with very many levels."
+        if share <= LEAST_SHARE and (size := file_bytes(small)) > limit:
+            warn(
+                f"The model takes {size / 1e6:.2g} MB, and cannot be made as small as {self.max_size_mb:g} MB. "
+                "Raise max_size_mb (--max-size-mb), or leave out columns with very many levels."
             )
         words = f"To fit {self.max_size_mb:g} MB, the trees' numbers were rounded"
         words += f", and {share:.0%} of the bagged trees were kept." if share < 1 else "."

@@ -28,7 +28,7 @@ class SearchData:
     seed: int
     threads: int
     progress: Progress | None = None
-    most_bytes: float = np.inf  # Of the model's file.
+    most_bytes: float = np.inf  # Of the trees in the model's file.
     is_refit: bool = False  # It only measures an error, so it may err a little more to be quicker.
 
     def __len__(self) -> int:

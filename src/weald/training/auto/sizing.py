@@ -16,8 +16,10 @@ from weald.model.terms import BaggedTerm, BoostedTerm, ForestTerm
 from weald.tables.features import Features
 
 _SPLIT_BYTES, _VALUE_BYTES, _LEVEL_BYTES = 6.0, 1.5, 0.25  # In a file, once they are rounded.
+_UNROUNDED = 5.5  # The most that a tree takes as it is, over those.
+_OTHER_BYTES = 150_000  # About what intervals and the rows' fingerprint take.
 _RECORD_BYTES = 20_000  # The summary's figures are added later.
-_TRIAL_SHARE = 0.15  # Of the trees, packed to learn what the others will take.
+LEAST_SHARE = 0.2  # Of the bagged trees. With fewer, their out-of-bag error would flatter them.
 _STEP = 0.96  # Trees go in steps, so that another release of Zstandard seldom gives another model.
 
 
@@ -40,11 +42,15 @@ def file_bytes(model: Model) -> int:
 
 
 def may_exceed(model: Model, limit: float) -> bool:
-    """Packing takes a while, so it is done only where the trees' size leaves a doubt."""
-    trees = [tree for term in model.terms for tree in term.forest.trees]
-    if planned_bytes(trees) > limit:
+    """Packing all the trees takes a while, so it is done only where the plan leaves a doubt."""
+    planned = planned_bytes(tree for term in model.terms for tree in term.forest.trees)
+    if planned > limit:
         return True
-    return 4 * bytes_in_memory(trees) > limit - _RECORD_BYTES and file_bytes(model) > limit
+    return _UNROUNDED * planned + file_bytes(model.first(1e-5)) > limit and file_bytes(model) > limit
+
+
+def room_for_trees(limit: float) -> float:
+    return max(limit - _OTHER_BYTES, limit / 5)
 
 
 def within_size(
@@ -52,8 +58,7 @@ def within_size(
 ) -> tuple[Model, float]:
     """The model with its scores rounded to about `grain`, and the share of bagged trees that it keeps.
 
-    Boosted trees stay, as each builds on those before it. If one tree of each other forest is still too
-    much, the share is 0.
+    Boosted trees stay, as each builds on those before it. If too few others would, the limit is missed.
     """
     rounded = partial(_rounded, features=features, grain=grain, threads=threads)
     terms = [rounded(term) if isinstance(term, BoostedTerm) else term for term in model.terms]
@@ -63,20 +68,16 @@ def within_size(
         smaller = replace(model, terms=tuple(own))
         return smaller, file_bytes(smaller)
 
-    least_share = 1 / max(
-        (len(term.forest.trees) for term in terms if isinstance(term, BaggedTerm)), default=1
-    )
-    smallest, least = with_share(least_share)
-    if least > limit or least_share == 1:
-        return smallest, float(least <= limit)
-    share, known = 1.0, min(least_share + _TRIAL_SHARE, 1.0)
-    size = with_share(known)[1]
+    smaller, least = with_share(LEAST_SHARE)
+    if least > limit:
+        return smaller, LEAST_SHARE
+    share, known, size = 1.0, 2 * LEAST_SHARE, with_share(2 * LEAST_SHARE)[1]
     while True:
-        while share > least_share and (share - least_share) * (size - least) > (known - least_share) * (
-            limit - least
-        ):
-            share *= _STEP
-        smaller, size = with_share(known := share)
+        # The size grows in a line with the share.
+        while (share - LEAST_SHARE) * (size - least) > (known - LEAST_SHARE) * (limit - least):
+            share = max(share * _STEP, LEAST_SHARE)
+        known = share
+        smaller, size = with_share(share)
         if size <= limit:
             return smaller, share
 
