@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL_TESTS := $(BIN)/pytest -q tests/kernels tests/forest --ignore tests/forest/test_threads.py
+KERNEL_TESTS := $(BIN)/pytest -q -n 2 tests/kernels tests/forest --ignore tests/forest/test_threads.py
 LESSER_PROCESSORS := $(BIN)/python -c "from weald.jit.platforms import host_processors; print(*host_processors()[1:])"
 
 .PHONY: demo test test-emulated

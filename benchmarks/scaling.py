@@ -56,7 +56,7 @@ def growth_with_rows() -> Iterator[list[str]]:
 
 
 def quantiles_with_rows() -> Iterator[list[str]]:
-    """Microseconds a row. Tied rows have three columns of four values, so their leaves grow with the table."""
+    """Microseconds a row. Tied rows have three columns of four values, so leaves grow with the table."""
     random = np.random.default_rng(0)
     for n_rows in 10_000, 100_000, 1_000_000:
         times = []

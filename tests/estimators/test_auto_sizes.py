@@ -52,7 +52,7 @@ def test_a_tiny_model_reports_its_own_error_and_not_a_larger_ones(tmp_path):
 def test_a_size_that_cannot_be_met_is_missed_with_a_warning():
     names = [RANDOM.bytes(300).hex() for _ in range(600)]
     frame = pd.DataFrame({"x": X[TRAIN, 0], "name": pd.Categorical(RANDOM.choice(names, 3000))})
-    with pytest.warns(UserWarning, match=r"takes 0.\d+ MB, and cannot be made as small as 0.1 MB"):
+    with pytest.warns(UserWarning, match=r"takes 0.\d+ MB, and cannot be as small as 0.1 MB"):
         AutoForestRegressor(random_state=0, max_size_mb=0.1).fit(frame, Y[TRAIN])
 
 

@@ -146,7 +146,7 @@ def _hash(table: RankedTable, features: Features, indices: np.ndarray) -> np.nda
 
 
 def _sort(table: RankedTable, features: Features, blocks: Iterator[np.ndarray]) -> None:
-    """One slab serves all blocks. Many smaller ones would each fault, and stay with the process when freed."""
+    """One slab serves all blocks. Smaller ones would each fault, and stay with the process when freed."""
     n_rows = table.n_rows
     scratch = np.empty((4, max(_BLOCK_CELLS, n_rows)))
     for indices in blocks:

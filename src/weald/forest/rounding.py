@@ -51,7 +51,7 @@ def with_short_thresholds(forest: Forest, features: Features, threads: int) -> F
 
 
 def _shortest_between(column: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Each moves by less than half of its gap, to a multiple of the greatest power of two that allows that."""
+    """Each moves to a nearby multiple of a power of two that is about a third of its gap."""
     values = np.unique(column[np.isfinite(column)]).astype(np.float64)
     unders, overs = np.append(np.nan, values), np.append(values, np.nan)
     with np.errstate(all="ignore"):

@@ -128,7 +128,7 @@ class Struct:
         """Give spans scratch memory for so many items and PADDING. Each starts on a cache line.
 
         It is one allocation, because NumPy asks for huge pages for large ones, which fault far less often.
-        Room for a worst case is `mostly_unused`, and gets small pages, as a huge one counts once it is touched.
+        Room for a worst case is `mostly_unused`. It gets small pages, as one touch commits a whole page.
         """
         sizes = [(length + PADDING) * self._formats[name][1].itemsize for name, length in lengths.items()]
         slab = aligned_bytes(sum(sizes) + LINE_BYTES * len(sizes), zeroed, mostly_unused)

@@ -107,7 +107,7 @@ class AutoRecipe(Recipe):
         small, share = within_size(model, data.features, grain, limit, thread_count(self.n_jobs))
         if share <= LEAST_SHARE and (size := file_bytes(small)) > limit:
             warn(
-                f"The model takes {size / 1e6:.2g} MB, and cannot be made as small as {self.max_size_mb:g} MB. "
+                f"The model takes {size / 1e6:.2g} MB, and cannot be as small as {self.max_size_mb:g} MB. "
                 "Raise max_size_mb (--max-size-mb), or leave out columns with very many levels."
             )
         words = f"To fit {self.max_size_mb:g} MB, the trees' numbers were rounded"
