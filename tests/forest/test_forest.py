@@ -101,6 +101,16 @@ def test_sparse_rows_go_where_dense_ones_do(layout):
     np.testing.assert_array_equal(forest.predict(layout(X)), forest.predict(X))
 
 
+@pytest.mark.parametrize("threshold", [0.1, -0.1, 0.5, 0.0, 1e-60, -1e-60, 1e60, -1e60, np.inf])
+def test_singles_beside_a_threshold_go_where_their_doubles_do(threshold):
+    forest = Problem(np.array([[0.0], [1.0]]), np.arange(2.0), Settings()).grow()
+    forest.trees[0].nodes["number"][0] = threshold
+    with np.errstate(over="ignore"):
+        near = np.float32(threshold)
+        X = np.tile([np.nextafter(near, np.float32(side)) for side in (-np.inf, near, np.inf)], 20)[:, None]
+    np.testing.assert_array_equal(forest.predict(X), X.astype(float) > threshold)
+
+
 def test_a_value_on_the_threshold_goes_left():
     forest = Problem(np.array([[0.0], [1.0]]), np.array([3.0, 4.0]), Settings()).grow()
     X = np.array([[-np.inf], [0.5], [np.nextafter(0.5, 1)], [np.inf]])

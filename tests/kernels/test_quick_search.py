@@ -90,6 +90,15 @@ def test_a_sharp_edge_in_a_large_node_leaves_no_sliver(kind, missing):
         assert (goes_left(forest.tree_arrays(index), 0, X) != above)[in_bag].all()
 
 
+def test_a_column_of_codes_gets_its_best_cut_in_a_large_node():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 50, (20_000, 1)) * 1.0
+    y = (random.lognormal(size=50) + np.arange(50) / 10)[X[:, 0].astype(int)]
+    quick = bagged(X, y, min_split=10_000)
+    full = replace(quick, settings=Settings(min_split=10_000))
+    assert same_trees(quick.grow(8), full.grow(8))
+
+
 def test_a_signal_too_weak_for_a_sample_is_still_found():
     random = np.random.default_rng(3)
     X = random.normal(size=(40_000, 20))

@@ -13,7 +13,7 @@ from weald.kernels import kernel
 from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling, Walk
 from weald.tables.features import Features, shape_of, take_rows
 
-_POOLING_COST = 8  # Of a row, a tree and a few shares, relative to routing it.
+_POOLING_COST = 24  # Of a row, a tree and a few shares, relative to routing it.
 
 
 @dataclass(frozen=True, eq=False)

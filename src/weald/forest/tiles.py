@@ -8,7 +8,7 @@ from weald.kernels.layouts.walks import BLOCK, Walk
 from weald.tables.features import Features, shape_of
 
 _TILE_CELLS, _SPARSE_TILE_CELLS = 2**19, 2**22
-_MOST_ROWS = 2**15
+_MOST_ROWS = 2**17
 _FEWEST_IN_PLACE = 2048  # Of a wide row, a tree reads only a few cache lines.
 _MOST_CELLS = 2**31 - 1  # Kernels find a cell by a 32-bit offset.
 _SPANS = {np.dtype(np.float32): "singles", np.dtype(np.float64): "tile"}

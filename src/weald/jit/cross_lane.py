@@ -6,8 +6,30 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from weald.jit.lanes import FLOATS, INTS, LANES, PAIR, WIDE, LanesType, extreme_of, shuffle, vector_pointer
-from weald.jit.lowering import I32, I64, call_llvm, instruction, item_pointer, primitive, typed_pointer
+from weald.jit.lanes import (
+    FLOATS,
+    INTS,
+    LANES,
+    PAIR,
+    WIDE,
+    Lanes,
+    LanesType,
+    doubles,
+    extreme_of,
+    lanes_of,
+    shuffle,
+    vector_pointer,
+)
+from weald.jit.lowering import (
+    I32,
+    I64,
+    call_llvm,
+    inlined,
+    instruction,
+    item_pointer,
+    primitive,
+    typed_pointer,
+)
 from weald.jit.packing import packing_name
 
 lane = instruction(lambda lanes, at: lanes.element, lambda b, lanes, at: b.extract_element(lanes, at))
@@ -104,16 +126,33 @@ def _load_indices(builder: Any, span_type: Any, span: Any) -> list[Any]:
     return [builder.zext(builder.load(place), I64) for place in places]
 
 
-@primitive(lambda cells, indices: FLOATS)
-def load_each(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """The floats at the first indices, as doubles. One load each beats many processors' own gathers."""
-    cells, indices = signature.args
-    number = ir.DoubleType() if cells.itemsize == 8 else ir.FloatType()
-    lanes = ir.VectorType(number, LANES)(ir.Undefined)
+@primitive(lambda cells, indices: lanes_of(cells))
+def load_each_as_is(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The floats at the first indices. One load each beats many processors' own gathers."""
+    (cells, indices), lanes = signature.args, signature.return_type.vector(ir.Undefined)
     for at, index in enumerate(_load_indices(builder, indices, arguments[1])):
-        place = typed_pointer(builder, cells, arguments[0], index, number)
+        place = typed_pointer(builder, cells, arguments[0], index, lanes.type.element)
         lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(at))
-    return builder.fpext(lanes, FLOATS.vector)
+    return lanes
+
+
+@inlined
+def load_each(cells: Any, indices: Any) -> Lanes:
+    return doubles(load_each_as_is(cells, indices))
+
+
+@primitive(lambda cells, number: lanes_of(cells))
+def rounded_down_like(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A double in every lane, at the cells' precision. A cell is at most the one if it is at most the other."""
+    lanes, number = signature.return_type.vector, arguments[1]
+    near = builder.fptrunc(number, lanes.element)
+    if near.type != number.type:
+        bits = builder.bitcast(near, I32)
+        below = builder.add(bits, builder.select(builder.icmp_signed("<", bits, I32(0)), I32(1), I32(-1)))
+        is_above = builder.fcmp_ordered(">", builder.fpext(near, number.type), number)
+        near = builder.bitcast(builder.select(is_above, below, bits), near.type)
+    one = builder.insert_element(lanes(None), near, I32(0))
+    return shuffle(builder, one, one, [0] * LANES)
 
 
 @primitive(lambda records, doubled: types.Tuple([FLOATS, INTS, INTS]))

@@ -98,14 +98,14 @@ def vector_pointer(builder: Any, signature: Any, arguments: Any, lanes: LanesTyp
     return typed_pointer(builder, signature.args[0], arguments[0], arguments[1], lanes.vector, lanes.count)
 
 
-def _lanes_of(span: Any, count: int = LANES) -> LanesType:
+def lanes_of(span: Any, count: int = LANES) -> LanesType:
     return LanesType(from_dtype(np.dtype(span.item)), count)
 
 
 def loader(count: int) -> Any:
     """A function that reads so many items of a span, from an index on."""
 
-    @primitive(lambda span, index: _lanes_of(span, count)(span, types.int64))
+    @primitive(lambda span, index: lanes_of(span, count)(span, types.int64))
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(vector_pointer(builder, signature, arguments, signature.return_type), align=1)
 
@@ -118,7 +118,7 @@ load, load_wide, load_pair = loader(LANES), loader(WIDE), loader(2)
 @primitive(lambda span, index, values: types.none(span, types.int64, values))
 def store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     span, _, given = signature.args
-    lanes = given if isinstance(given, LanesType) else _lanes_of(span)
+    lanes = given if isinstance(given, LanesType) else lanes_of(span)
     vector = _broadcast(context, builder, arguments[2], given, lanes)
     builder.store(vector, vector_pointer(builder, signature, arguments, lanes), align=1)
 
@@ -141,6 +141,7 @@ def _conversion(element: types.Type, instruction: str) -> Any:
     return convert
 
 
+doubles = _conversion(types.float64, "fpext")
 singles, bits_of_singles = _conversion(types.float32, "sitofp"), _conversion(types.int32, "bitcast")
 
 

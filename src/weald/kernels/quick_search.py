@@ -44,6 +44,25 @@ def _search_fully(g: Grower) -> None:
     run(g.search_fully, g)
 
 
+@inlined
+def _is_jagged(g: Grower) -> bool:
+    """A column of a few dozen values is often codes, whose gain has many peaks that a sample would confuse."""
+    return g.whole.high - g.whole.low > MOST_EXHAUSTED and g.node.columns[g.quick.tag >> FLAG_BITS].exact
+
+
+@inlined
+def _search_winner_fully(g: Grower) -> None:
+    order, first, end = g.tree.order, g.current.n_constant, g.node.n_drawn
+    for place in range(first, end):
+        if order[place] == g.quick.tag >> FLAG_BITS:
+            order[first], order[place] = order[place], order[first]
+    g.node.n_drawn = first + 1
+    _search_fully(g)
+    if g.current.tag < 0:  # The sample only guessed at the number of rows on each side.
+        g.node.n_drawn = end
+        run(g.search_fully, g)
+
+
 @compiled
 def _fetch_winner(g: Grower, rows: Ints, size: int) -> None:
     """Put these rows' ranks in the whole sample, with missing values on the winner's side."""
@@ -140,6 +159,9 @@ def _searchers(pack: Callable[[Grower, bool], None]) -> tuple[Kernel, Kernel]:
                 _fetch_winner(g, g.node.rows, current.size)
         elif finds_cut(g):
             _fetch_winner(g, quick.rows, quick.size)
+            if quick.size < current.size and _is_jagged(g):
+                _search_winner_fully(g)
+                return
             if quick.size >= _FEWEST_REFINED and whole.high - whole.low > MOST_EXHAUSTED:
                 group_cuts.refine(g)
             if quick.size < current.size:

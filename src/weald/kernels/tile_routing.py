@@ -7,7 +7,14 @@ on many of them, and their cache misses, at once. A row is known by the offset o
 
 from typing import Any
 
-from weald.jit.cross_lane import count_true, load_each, prefetch, store_packed
+from weald.jit.cross_lane import (
+    count_true,
+    load_each,
+    load_each_as_is,
+    prefetch,
+    rounded_down_like,
+    store_packed,
+)
 from weald.jit.lanes import LANES, counting_from, greater, load, splat, store, where
 from weald.jit.lowering import compiled, exported, inlined
 from weald.jit.structs import LINE_BYTES, Ints, Span
@@ -88,9 +95,10 @@ def _finish_leaf(walk: Walk, index: int, leaf: int, rows: Ints) -> None:
 @inlined
 def _divide(rows: Ints, rights: Ints, size: int, cells: Any, number: float, test: int) -> int:
     """Keep the rows that go left, move the others to `rights`, and return how many are kept."""
+    limit = rounded_down_like(cells, number)
     store(rows, size, 0)
     for place in range(0, size, LANES):
-        left = goes_left(splat(number), splat(test), load_each(cells, rows[place:]))
+        left = goes_left(limit, splat(test), load_each_as_is(cells, rows[place:]))
         store(rights, place, where(left, -1, 0))
     n_left = 0
     for place in range(0, size, LANES):
