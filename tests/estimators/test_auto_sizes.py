@@ -69,9 +69,9 @@ def test_with_many_rows_each_fold_has_two_chains_that_never_saw_it(monkeypatch):
 
 @pytest.mark.parametrize("time", [None, np.arange(3000)])
 def test_with_too_many_scores_a_sample_of_the_rows_is_judged(monkeypatch, time):
-    monkeypatch.setattr(search_data, "_MOST_SCORES", 12 * 2000)
+    monkeypatch.setattr(search_data, "_MOST_SCORES", 12 * 2800)
     model = AutoForestClassifier(random_state=0).fit(X[TRAIN], LABELS[TRAIN], time=time)
     rows, scores = model.held_out_.rows, model.held_out_.scores
-    assert len(rows) == 1000 or time is not None
+    assert len(rows) == 1400 or time is not None
     reported = log_loss(LABELS[rows], model.model_.task.estimates(scores)[0])
     assert reported == pytest.approx(error(model, LABELS), rel=0.06)

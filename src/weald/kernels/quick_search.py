@@ -46,7 +46,7 @@ def _search_fully(g: Grower) -> None:
 
 @inlined
 def _is_jagged(g: Grower) -> bool:
-    """A column of a few dozen values is often codes, whose gain has many peaks that a sample would confuse."""
+    """A column of a few dozen values is often codes, whose gain has peaks that a sample would confuse."""
     return g.whole.high - g.whole.low > MOST_EXHAUSTED and g.node.columns[g.quick.tag >> FLAG_BITS].exact
 
 

@@ -26,6 +26,7 @@ _LEFT_TO_GAIN = 0.008  # The share of the squared error that endless further tre
 FEWEST_TREES, _MOST_TREES = 48, 160
 _FEWEST_THAT_FIT = 24
 _MOST_UNPACKED = 20  # Times the limit on the file. Leaves of many classes are mostly zeros, which pack well.
+_ERROR = attrgetter("error_within_size")
 _MOST_BYTES = 2**28  # In memory, of a forest with more than the fewest trees.
 
 
@@ -69,9 +70,6 @@ def screen(trial: Trial) -> list[Screened]:
     return sorted(tried, key=_ERROR)
 
 
-_ERROR = attrgetter("error_within_size")
-
-
 def _count_that_fit(rows: SearchData, trees: list[Tree]) -> float:
     return rows.most_bytes * len(trees) / max(planned_bytes(trees), bytes_in_memory(trees) / _MOST_UNPACKED)
 
@@ -80,10 +78,8 @@ def _is_too_large(rows: SearchData, settings: Settings) -> bool:
     """One tree tells. It is grown only if a leaf for every row could be too much."""
     if _FEWEST_THAT_FIT * (8 + rows.task.width / 4) * len(rows) < rows.most_bytes:
         return False
-    return (
-        _count_that_fit(rows, rows.grow(rows.targets, settings, rows.seeds("size", 1)).trees)
-        < _FEWEST_THAT_FIT
-    )
+    trees = rows.grow(rows.targets, settings, rows.seeds("size", 1)).trees
+    return _count_that_fit(rows, trees) < _FEWEST_THAT_FIT
 
 
 def _first_settings(n_features: int, task: Task) -> list[Settings]:

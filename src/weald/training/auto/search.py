@@ -46,7 +46,9 @@ def search(rows: SearchData, latest: np.ndarray | None, time_limit: float | None
     if time_limit is not None:
         trial.deadline = time.monotonic() + time_limit * (1.0 if latest is None else _SEARCH_SHARE)
     screened = screen(trial)
-    tried = _fit_parts(trial, Bagging(screened[0].settings, screened[0].n_trees))
+    main = Bagging(screened[0].settings, screened[0].n_trees)
+    # The other parts need the scores of every row.
+    tried = _fit_parts(trial, main) if rows.sample is None else [main.fit(trial, None)]
     mix = _without_idle_parts(trial, tried)
 
     weights = _part_weights(mix, tried)
@@ -98,7 +100,7 @@ def _blended(shares: dict[Part, float], grown: dict[Part, Part], rows: SearchDat
 def _fit_parts(trial: Trial, main: Bagging) -> list[Part]:
     """The main forest, then whichever others suit the rows and the time. A base comes before its part."""
     rows, parts = trial.grown, [main.fit(trial, None)]
-    if rows.n_folds < 2 or rows.sample is not None:
+    if rows.n_folds < 2:
         return parts
 
     def add(recipe: PartRecipe, base: Part | None = None) -> None:
