@@ -143,7 +143,7 @@ def load_each(cells: Any, indices: Any) -> Lanes:
 
 @primitive(lambda cells, number: lanes_of(cells))
 def rounded_down_like(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """A double in every lane, at the cells' precision. A cell is at most the one if it is at most the other."""
+    """A double in every lane, at the cells' precision. The same cells are at most it as before."""
     lanes, number = signature.return_type.vector, arguments[1]
     near = builder.fptrunc(number, lanes.element)
     if near.type != number.type:
