@@ -1,5 +1,6 @@
 """Best cuts, against a splitter that tries every one."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -64,13 +65,16 @@ def test_a_node_with_more_values_than_a_histogram_holds_has_the_best_split(crite
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_leftovers_in_scratch_memory_change_nothing(criterion, monkeypatch):
-    def filled(byte, size, zeroed):
+    def filled(byte, size, zeroed, mostly_unused):
         return np.full(size, 0 if zeroed else byte, np.uint8)
 
     problem, forests = random_problem(3, criterion, 200, "fractional", max_bins=16), []
+    quick = replace(
+        random_problem(3, criterion, 2500, "fractional", quick=True), sampling=Sampling(2500, 2500)
+    )
     for byte in 0, 0x7F, 0xFF:
         monkeypatch.setattr("weald.jit.structs.aligned_bytes", partial(filled, byte))
-        forests.append(problem.grow().predict(problem.X).tobytes())
+        forests.append(b"".join(each.grow().predict(each.X).tobytes() for each in (problem, quick)))
     assert len(set(forests)) == 1
 
 
