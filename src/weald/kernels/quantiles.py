@@ -1,7 +1,5 @@
 """Meinshausen's (2006) weights: each tree shares one vote among the training rows in a new row's leaf."""
 
-from math import ceil
-
 from weald.jit.lowering import bit_count, compiled, exported, inlined
 from weald.jit.structs import Floats, Ints
 from weald.kernels.layouts.walks import WORD_SHIFT, LeafGrouping, QuantilePooling
@@ -97,7 +95,8 @@ def _place_in_leaf(job: QuantilePooling, tree: int, share: float) -> int:
     """Of the first row at which one leaf's own rows reach a share."""
     first, count = job.firsts[tree], job.counts[tree]
     if not len(job.running):
-        return max(ceil(share * count) - 1, 0)
+        whole = int(share * count)
+        return max(whole - (whole == share * count), 0)
     weight = share * job.running[first + count - 1]
     place = last_at_most(job.running, first, count, weight)
     return place - first + (job.running[place] < weight)
