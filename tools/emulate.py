@@ -125,7 +125,11 @@ def arm_linux(processor: str) -> Interpreter:
     command = [qemu, "-cpu", processor, "-L", root, "-0", script, home / f"bin/python{PYTHON}"]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     script.chmod(0o755)
-    return [script], {"PYTHONHOME": home, "PYTHONPATH": installed("aarch64-manylinux_2_36")}
+    return [script], {
+        "PYTHONHOME": home,
+        "PYTHONPATH": installed("aarch64-manylinux_2_36"),
+        "WEALD_SLOWDOWN": 6,
+    }
 
 
 def windows() -> Interpreter:

@@ -68,7 +68,8 @@ def test_a_full_disk_leaves_the_earlier_file(run, refused, model, line):
 
 def test_an_endless_row_is_refused_under_a_cap_on_memory_and_time(run):
     Path("t").write_bytes(gzip.compress(b'a,y\n"') + gzip.compress(b"1,2\n" * 2**22, 1) * 250)  # 4 GB
-    capped = ["sh", "-c", 'ulimit -d 1500000; ulimit -t 60; exec "$@"', "sh", *WEALD]
+    seconds = 10 * int(os.environ.get("WEALD_SLOWDOWN", 1))  # Under emulation, starting takes about as long.
+    capped = ["sh", "-c", f'ulimit -d 1500000; ulimit -t {seconds}; exec "$@"', "sh", *WEALD]
     few_threads = os.environ | {
         "OPENBLAS_NUM_THREADS": "1",
         "POLARS_MAX_THREADS": "2",
