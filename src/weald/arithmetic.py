@@ -80,3 +80,11 @@ def _elementwise(name: str, numbers: np.ndarray) -> np.ndarray:
     padded = np.append(numbers, np.ones(-numbers.size % STRIP_COLUMNS))
     kernel(name)(Elementwise(numbers=padded))
     return padded[: numbers.size].reshape(numbers.shape)
+
+
+def power_of_two_below(number: float) -> float:
+    return float(np.ldexp(0.5, np.frexp(number)[1]))
+
+
+def nearest_multiples(numbers: np.ndarray, grain: float | np.ndarray) -> np.ndarray:
+    return np.round(numbers / grain) * grain + 0.0  # Minus zero is zero.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from weald.arithmetic import nearest_multiples
 from weald.forest.forest import Forest
 from weald.forest.threads import map_on_threads
 from weald.forest.tree import Tree
@@ -18,15 +19,11 @@ def with_short_leaves(forest: Forest, grain: float) -> Forest:
         nodes, fractions, exponents = tree.nodes.copy(), *np.frexp(tree.impurities.astype(np.float64))
         if forest.width == 1:
             leaves = is_leaf(nodes["test"])
-            nodes["number"][leaves] = _multiples(nodes["number"][leaves], grain)
-        impurities = np.ldexp(_multiples(fractions, 2.0**-_IMPURITY_BITS), exponents)
-        return tree._replace(nodes=nodes, values=_multiples(tree.values, grain), impurities=impurities)
+            nodes["number"][leaves] = nearest_multiples(nodes["number"][leaves], grain)
+        impurities = np.ldexp(nearest_multiples(fractions, 2.0**-_IMPURITY_BITS), exponents)
+        return tree._replace(nodes=nodes, values=nearest_multiples(tree.values, grain), impurities=impurities)
 
     return forest.with_trees(list(map(shortened, forest.trees)))
-
-
-def _multiples(numbers: np.ndarray, grain: float) -> np.ndarray:
-    return np.round(numbers / grain) * grain + 0.0  # Minus zero is zero.
 
 
 def with_short_thresholds(forest: Forest, features: Features, threads: int) -> Forest:
@@ -58,6 +55,6 @@ def _shortest_between(column: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
         grains = np.ldexp(0.25, np.frexp(overs - unders)[1])
         gaps = values.searchsorted(thresholds, "right")
         grain, under, over = grains[gaps], unders[gaps], overs[gaps]
-        short = np.round(thresholds / grain) * grain
+        short = nearest_multiples(thresholds, grain)
         short += grain * (short < under) - grain * (short >= over)
     return np.where((under <= short) & (short < over), short + 0.0, thresholds)

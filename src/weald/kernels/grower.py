@@ -61,12 +61,12 @@ def _visit(g: Grower) -> bool:
         _record_as_leaf(g)
         return False
     g.node.columns, g.whole.size = g.data.blocks[current.block].columns, current.size
-    run(g.summarise, g)
+    orders_levels = current.depth == 0 and len(g.data.categories) > 0
+    run(g.summarise_fully if orders_levels else g.summarise, g)
     if current.depth == 0:
         g.tree.root_weight = g.node.weight
-        if len(g.data.categories):
-            run(g.summarise_fully, g)
-            run(g.order_levels, g)
+    if orders_levels:
+        run(g.order_levels, g)
     if g.settings.keep_splits:
         _record_as_leaf(g)
     current.gain, current.tag = -np.inf, -1

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from weald.arithmetic import power_of_two_below
 from weald.evaluation.dataset import Dataset
 from weald.evaluation.forecasts import Origin
 from weald.evaluation.holdout import latest_rows
@@ -141,16 +142,12 @@ def _standardised(task: Task, data: Dataset, trend: np.ndarray) -> tuple[Dataset
     if not task.loss.is_quadratic:
         return data, 0.0, 1.0
     values = task.targets(data.truth).values[0] - trend
-    size = _power_of_two_below(np.abs(values).max())
+    size = power_of_two_below(np.abs(values).max())
     is_constant = values.min() == values.max()  # The mean of equal numbers may be rounded.
     mean = values[0] / size if is_constant else np.average(values / size, weights=data.weights)
     centred = values / size - mean
-    spread = _power_of_two_below(np.abs(centred).max())
+    spread = power_of_two_below(np.abs(centred).max())
     return data._replace(truth=centred[:, None] / spread), float(mean * size), spread * size
-
-
-def _power_of_two_below(number: float) -> float:
-    return float(np.ldexp(0.5, np.frexp(number)[1]))
 
 
 _NAMES = {

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize, nnls
 
+from weald.arithmetic import nearest_multiples
 from weald.training.auto.search_data import SearchData
 
 _GRAIN = 2.0**-24
@@ -38,7 +39,7 @@ def fit_blend(stack: np.ndarray, rows: SearchData, weights: np.ndarray, is_mean:
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
     """Without the last digits, which depend on the machine's BLAS."""
-    return np.round(numbers / _GRAIN) * _GRAIN
+    return nearest_multiples(numbers, _GRAIN)
 
 
 def fit_intercept(scores: np.ndarray, rows: SearchData, weights: np.ndarray) -> np.ndarray:

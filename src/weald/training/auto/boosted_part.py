@@ -30,6 +30,7 @@ _MOST_SHALLOW_CLASSES = 8  # More do not fit into a shallow tree's leaves.
 _LEAST_GAIN = 0.0005  # The share of the loss that a batch must remove for its style to get another.
 _MOST_BYTES = 2**27  # In memory.
 _SHARE_OF_FILE = 0.6
+_MOST_CHAINS = 6  # The search may have fewer than the refit on all rows.
 
 
 class _Chains(NamedTuple):
@@ -116,8 +117,7 @@ def _with_second_opinion(state: _Chains, trial: Trial) -> _Chains:
 
 def _has_room(state: _Chains, trial: Trial) -> bool:
     trees, n_batches = state.chains[0].trees, len(state.styles)
-    # A refit on all rows has up to six chains.
-    next_size = max(len(state.chains), 6) * planned_bytes(trees) * (n_batches + 1) / n_batches
+    next_size = _MOST_CHAINS * planned_bytes(trees) * (n_batches + 1) / n_batches
     fits = len(state.chains) * bytes_in_memory(trees) < _MOST_BYTES
     return fits and next_size < _SHARE_OF_FILE * trial.grown.most_bytes and trial.has_time()
 
@@ -129,10 +129,8 @@ def _extended(state: _Chains, style: Style, trial: Trial) -> _Chains:
 
     def extend(indices: Iterator[int]) -> None:
         for index in indices:
-            seed, held = (
-                rows.seeds(f"chain {index} {len(chains[index].trees)}", 1),
-                rows.held[index % rows.n_folds],
-            )
+            seed = rows.seeds(f"chain {index} {len(chains[index].trees)}", 1)
+            held = rows.held[index % rows.n_folds]
             chains[index] = chains[index].extended(style, _BATCH_ROUNDS, seed, stop)
             owns[index // rows.n_folds, held] = chains[index].scores(held)
             if rows.progress:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from weald.arithmetic import power_of_two_below
 from weald.forest.rounding import with_short_leaves, with_short_thresholds
 from weald.forest.tiles import is_sparse
 from weald.forest.tree import Tree
@@ -43,6 +44,8 @@ def file_bytes(model: Model) -> int:
 
 def may_exceed(model: Model, limit: float) -> bool:
     """Packing all the trees takes a while, so it is done only where the plan leaves a doubt."""
+    if limit == np.inf:
+        return False
     planned = planned_bytes(tree for term in model.terms for tree in term.forest.trees)
     if planned > limit:
         return True
@@ -87,5 +90,5 @@ def _rounded(term: ForestTerm, features: Features, grain: float, threads: int) -
     # The errors of a chain's rounds add up.
     grain /= (abs(term.weight) or 1.0) * (np.sqrt(term.n_rounds) if isinstance(term, BoostedTerm) else 1.0)
     if grain > 0:
-        forest = with_short_leaves(forest, float(np.ldexp(0.5, np.frexp(grain)[1])))
+        forest = with_short_leaves(forest, power_of_two_below(grain))
     return replace(term, forest=forest)
